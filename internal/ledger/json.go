@@ -1,0 +1,148 @@
+package ledger
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"strings"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+type record struct {
+	CIDR        netip.Prefix `json:"cidr"`
+	NextHop     netip.Addr   `json:"next_hop"`
+	Provider    string       `json:"provider"`
+	Network     string       `json:"network"`
+	Switch      string       `json:"switch"`
+	SwitchUUID  string       `json:"switch_uuid"`
+	Router      string       `json:"router"`
+	Owner       string       `json:"owner"`
+	GatewayLost bool         `json:"gateway_lost"`
+}
+
+// EncodeLeak returns a leak's record. It keeps the unknown fields of previous,
+// the record that it replaces.
+func EncodeLeak(l leak.Leak, switchUUID, previous string) string {
+	return encode(record{l.CIDR, l.NextHop, l.Provider, l.NetworkID, l.Switch, switchUUID, l.RouterID, l.Owner, l.GatewayLost}, previous)
+}
+
+// DecodeLeak reads a record, and returns its leak and the switch that it pins.
+func DecodeLeak(subnetID, text string) (l leak.Leak, switchUUID string, err error) {
+	var r record
+	if err := decode(text, &r); err != nil {
+		return leak.Leak{}, "", err
+	}
+	l = leak.Leak{
+		SubnetID: subnetID, CIDR: r.CIDR, NextHop: r.NextHop, NetworkID: r.Network, Switch: r.Switch,
+		RouterID: r.Router, Owner: r.Owner, Provider: r.Provider, GatewayLost: r.GatewayLost,
+	}
+	for _, err := range []error{l.Subnet().Validate(), leak.ValidateName("its owner", r.Owner), leak.ValidateName("its provider port", r.Provider)} {
+		if err != nil {
+			return leak.Leak{}, "", problem(err)
+		}
+	}
+	if !ovsdb.IsValidUUID(r.SwitchUUID) {
+		return leak.Leak{}, "", fmt.Errorf("%.40q is not a switch's UUID", r.SwitchUUID)
+	}
+	return l, r.SwitchUUID, nil
+}
+
+type settings struct {
+	Advertise             leak.Advertise            `json:"advertise"`
+	Reserved              []netip.Prefix            `json:"reserved"`
+	WholeNetworksOnly     bool                      `json:"whole_networks_only"`
+	DiscardWithoutGateway bool                      `json:"discard_without_gateway"`
+	Providers             map[string][]netip.Prefix `json:"providers"`
+	SkipVersionCheck      bool                      `json:"skip_version_check"`
+}
+
+// EncodeSettings returns the stored form of s. It keeps the unknown fields of previous.
+func EncodeSettings(s leak.Settings, previous string) string { return encode(settings(s), previous) }
+
+// DecodeSettings reads stored settings.
+func DecodeSettings(text string) (leak.Settings, error) {
+	var s settings
+	if err := decode(text, &s); err != nil {
+		return leak.Settings{}, problem(err)
+	}
+	if err := leak.Settings(s).Validate(); err != nil {
+		return leak.Settings{}, problem(err)
+	}
+	return leak.Settings(s), nil
+}
+
+// Added is what we put on someone else's port, and so may take back.
+type Added struct {
+	Networks []netip.Prefix `json:"networks"`
+	// Redistribute is the list that we left on the port after adding "static".
+	Redistribute string `json:"redistribute"`
+	// Inherited says that the port had no list of its own, so that the rest of
+	// Redistribute is a copy of the router's.
+	Inherited bool `json:"inherited"`
+}
+
+// EncodeAdded returns the stored form of what was added, by port name. It
+// keeps the unknown fields of the ports in previous.
+func EncodeAdded(added map[string]Added, previous string) string {
+	var old map[string]json.RawMessage
+	_ = json.Unmarshal([]byte(previous), &old) // empty for a new ledger
+	ports := make(map[string]json.RawMessage, len(added))
+	for port, a := range added {
+		ports[port] = json.RawMessage(encode(a, string(old[port])))
+	}
+	return encode(ports, "")
+}
+
+// DecodeAdded reads what EncodeAdded wrote.
+func DecodeAdded(text string) (map[string]Added, error) {
+	added := map[string]Added{}
+	if err := decode(text, &added); err != nil {
+		return nil, err
+	}
+	return added, nil
+}
+
+// encode returns v as a JSON object, laid over the object in previous.
+func encode[T any](v T, previous string) string {
+	text, _ := json.Marshal(v) // none of our types can fail
+	var old, fields map[string]json.RawMessage
+	if previous == "" || json.Unmarshal([]byte(previous), &old) != nil || json.Unmarshal(text, &fields) != nil {
+		return string(text)
+	}
+	// Decoding ignores the case of names, so a name that differs from one of
+	// ours only in case is that field, and must not outlive it.
+	maps.DeleteFunc(old, func(name string, _ json.RawMessage) bool {
+		for ours := range fields {
+			if strings.EqualFold(name, ours) {
+				return true
+			}
+		}
+		return false
+	})
+	if len(old) > 0 {
+		maps.Copy(old, fields)
+		text, _ = json.Marshal(old)
+	}
+	return string(text)
+}
+
+func decode[T any](text string, v *T) error {
+	if !strings.HasPrefix(strings.TrimSpace(text), "{") {
+		return errors.New("it is not a JSON object")
+	}
+	return json.Unmarshal([]byte(text), v)
+}
+
+// problem drops a refusal's class and remedy, which are about requests.
+func problem(err error) error {
+	var refusal *leak.Error
+	if errors.As(err, &refusal) {
+		return errors.New(refusal.Problem)
+	}
+	return err
+}

@@ -1,0 +1,55 @@
+// Package ledger is the stored format: the keys of the ledger row, the marks
+// on our other rows, and the JSON in them. docs/ledger.md describes it.
+//
+// What a release wrote must open in every later one, so this format only
+// grows, and fields that this release does not know survive a rewrite.
+package ledger
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Version is the format that this release reads and writes.
+const Version = "1"
+
+// The keys in the ledger's external_ids.
+const (
+	KeyVersion  = "ovnleak:version"
+	KeyRevision = "ovnleak:revision"
+	KeySettings = "ovnleak:settings"
+	KeyAdded    = "ovnleak:added"
+	LeakPrefix  = "ovnleak:leak:"  // and the subnet's ID
+	QueuePrefix = "ovnleak:queue:" // and a waiting manager's ID
+)
+
+// The marks in the external_ids of the rows that we create.
+const (
+	MarkRouter = "ovnleak:router" // the BGP router's name
+	MarkKind   = "ovnleak:kind"
+	MarkSubnet = "ovnleak:subnet" // on a route
+	MarkRecord = "ovnleak:record" // on a route: a copy of the ledger's
+
+	KindRoute = "route"
+	KindLink  = "link"
+	KindBase  = "base" // the BGP router and its way to the provider network
+)
+
+// Name returns the name of a BGP router's ledger. Different routers get
+// different names, and each is an identifier in OVN's match language, as the
+// name of an address set must be.
+func Name(router string) string {
+	var b strings.Builder
+	b.WriteString("ovnleak_")
+	for _, c := range []byte(router) {
+		switch {
+		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', '0' <= c && c <= '9':
+			b.WriteByte(c)
+		case c == '-':
+			b.WriteByte('_')
+		default:
+			fmt.Fprintf(&b, ".%02x", c)
+		}
+	}
+	return b.String()
+}

@@ -1,0 +1,58 @@
+package leak
+
+import "fmt"
+
+// Severity ranks findings. A greater value is worse.
+type Severity int
+
+// The severities.
+const (
+	Info     Severity = iota // it works, with a consequence worth knowing
+	Warning                  // it works in part, or more is advertised than was asked for
+	Broken                   // a leak carries no traffic, or no leak can be admitted
+	Critical                 // one tenant's traffic can reach another
+)
+
+// String returns the severity's name in lower case.
+func (s Severity) String() string {
+	if s < Info || s > Critical {
+		return fmt.Sprintf("Severity(%d)", int(s))
+	}
+	return [...]string{"info", "warning", "broken", "critical"}[s]
+}
+
+// Code names a kind of finding. Codes are stable; messages are not.
+//
+// A finding about a broken admission rule has that rule's [Reason] as its
+// code, such as "Overlap", "OldOVN" or "PartialNetwork". The others are below.
+type Code string
+
+// The codes that are not also reasons for a refusal.
+const (
+	RowMissing        Code = "RowMissing"        // a leak's route, link or provider value is absent
+	RowAltered        Code = "RowAltered"        // someone changed one of our rows
+	Orphan            Code = "Orphan"            // one of our rows belongs to no leak
+	SwitchGone        Code = "SwitchGone"        // a leak ended with its switch, and its rows remain
+	GatewayLost       Code = "GatewayLost"       // nothing holds a leak's next hop
+	NextHopTaken      Code = "NextHopTaken"      // someone else holds a leak's next hop
+	InterfaceMissing  Code = "InterfaceMissing"  // a leak's router has no way to its subnet
+	AddressNotLeaked  Code = "AddressNotLeaked"  // a link advertises addresses outside its leaks
+	PortNotAdvertised Code = "PortNotAdvertised" // OVN knows no address of a port on a linked switch
+	SNAT              Code = "SNAT"              // outbound connections show the router's address
+	ForeignRoute      Code = "ForeignRoute"      // prefixes mode also advertises someone else's route
+)
+
+// Finding is something that an operator should know.
+type Finding struct {
+	Code     Code
+	Severity Severity
+	SubnetID string // empty when it is not about one subnet
+	Message  string // what is wrong, and the remedy
+}
+
+func (f Finding) String() string {
+	if f.SubnetID == "" {
+		return fmt.Sprintf("%v %s: %s", f.Severity, f.Code, f.Message)
+	}
+	return fmt.Sprintf("%v %s: subnet %q: %s", f.Severity, f.Code, f.SubnetID, f.Message)
+}
