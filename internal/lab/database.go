@@ -1,0 +1,100 @@
+package lab
+
+import (
+	"context"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/go-logr/logr"
+	"github.com/ovn-kubernetes/libovsdb/client"
+	"github.com/ovn-kubernetes/libovsdb/model"
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+
+	"github.com/ovnleak/ovnleak/internal/wire"
+)
+
+// Transactor runs OVSDB transactions, as a libovsdb client and the fake both do.
+type Transactor interface {
+	Transact(context.Context, ...ovsdb.Operation) ([]ovsdb.OperationResult, error)
+}
+
+// database is one of OVN's two databases.
+type database struct {
+	name  string // in the protocol
+	short string // in file names
+}
+
+var (
+	northbound = database{"OVN_Northbound", "nb"}
+	southbound = database{"OVN_Southbound", "sb"}
+)
+
+// serve starts a server for an empty database, and returns its address once
+// it listens.
+func (s *sandbox) serve(t testing.TB, db database) string {
+	t.Helper()
+	file, socket := s.path(db.short+".db"), s.path(db.short+".sock")
+	s.run(t, "ovsdb-tool", "create", file, installed(t).schema(db))
+	s.daemon(t, db.short, "ovsdb-server", "--remote=punix:"+socket, "--unixctl="+s.path(db.short+".ctl"), file)
+
+	ctx, cancel := s.deadline()
+	defer cancel()
+	listening := func() error {
+		conn, err := net.Dial("unix", socket)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}
+	if err := backoff.Retry(listening, backoff.WithContext(backoff.NewConstantBackOff(2*time.Millisecond), ctx)); err != nil {
+		t.Fatalf("waiting for %s: %v", db.name, explain(ctx, err))
+	}
+	return "unix:" + socket
+}
+
+// connect returns a client with an empty model, which can run any raw operation.
+func (s *sandbox) connect(t testing.TB, db database, address string) client.Client {
+	t.Helper()
+	empty, err := model.NewClientDBModel(db.name, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	quiet := logr.Discard()
+	c, err := client.NewOVSDBClient(empty,
+		client.WithEndpoint(address),
+		client.WithReconnect(patience, backoff.NewConstantBackOff(20*time.Millisecond)),
+		client.WithLogger(&quiet))
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := s.deadline()
+	defer cancel()
+	if err := c.Connect(ctx); err != nil {
+		t.Fatalf("connecting to %s: %v", db.name, explain(ctx, err))
+	}
+	t.Cleanup(c.Close)
+	return c
+}
+
+// Transact commits operations and returns their results. It fails the test if
+// any is rejected.
+func Transact(t testing.TB, db Transactor, ops ...ovsdb.Operation) []ovsdb.OperationResult {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	return transact(ctx, t, db, ops...)
+}
+
+func transact(ctx context.Context, t testing.TB, db Transactor, ops ...ovsdb.Operation) []ovsdb.OperationResult {
+	t.Helper()
+	results, err := db.Transact(ctx, ops...)
+	if err == nil {
+		err = wire.Check(len(ops), results)
+	}
+	if err != nil {
+		t.Fatalf("transaction failed: %v", explain(ctx, err))
+	}
+	return results
+}

@@ -1,0 +1,145 @@
+package lab
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+)
+
+// patience bounds every wait. Only a broken test or daemon uses it up.
+const patience = time.Minute
+
+// sandbox is a directory and the processes that work in it, all of which end
+// with a test.
+type sandbox struct {
+	dir string
+
+	// alive ends when a daemon exits, so that nothing waits for a dead one.
+	alive context.Context
+	fail  context.CancelCauseFunc
+}
+
+func newSandbox(t testing.TB) *sandbox {
+	t.Helper()
+	// A socket's path holds about 100 bytes, too few for t.TempDir or a long $TMPDIR.
+	parent := os.TempDir()
+	if len(parent) > 40 {
+		parent = "/tmp"
+	}
+	dir, err := os.MkdirTemp(parent, "ovnlab")
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &sandbox{dir: dir}
+	s.alive, s.fail = context.WithCancelCause(context.Background())
+	t.Cleanup(func() {
+		s.fail(fmt.Errorf("%s is over", t.Name()))
+		if err := os.RemoveAll(dir); err != nil {
+			t.Error(err)
+		}
+	})
+	return s
+}
+
+func (s *sandbox) path(name string) string { return filepath.Join(s.dir, name) }
+
+// deadline returns the context for one wait. Its cause says why it ended.
+func (s *sandbox) deadline() (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(s.alive, patience, fmt.Errorf("no answer in %v", patience))
+}
+
+// command prepares a program. It sees none of the caller's OVN and Open vSwitch
+// variables, and its default paths lead into the sandbox, so it cannot reach
+// the machine's own daemons.
+func (s *sandbox) command(ctx context.Context, t testing.TB, tool string, args ...string) *exec.Cmd {
+	t.Helper()
+	cmd := exec.CommandContext(ctx, Tool(t, tool), args...)
+	cmd.Dir = s.dir
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH"), "OVS_SYSLOG_METHOD=null"}
+	for _, dir := range []string{"RUNDIR", "LOGDIR", "DBDIR", "SYSCONFDIR"} {
+		cmd.Env = append(cmd.Env, "OVS_"+dir+"="+s.dir, "OVN_"+dir+"="+s.dir)
+	}
+	dieWithParent(cmd)
+	return cmd
+}
+
+// run runs a program to its end, and returns its output without the last newline.
+func (s *sandbox) run(t testing.TB, tool string, args ...string) string {
+	t.Helper()
+	ctx, cancel := s.deadline()
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	cmd := s.command(ctx, t, tool, args...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := <-launch(cmd); err != nil {
+		t.Fatalf("%s %q: %v\n%s", tool, args, explain(ctx, err), &stderr)
+	}
+	return strings.TrimSuffix(stdout.String(), "\n")
+}
+
+// daemon starts a program that must run until the test ends. If the test
+// fails, it prints the end of the program's output, which is in name.log.
+func (s *sandbox) daemon(t testing.TB, name, tool string, args ...string) {
+	t.Helper()
+	running, stop := context.WithCancel(context.Background())
+	t.Cleanup(stop)
+	cmd := s.command(running, t, tool, args...)
+	log, err := os.Create(s.path(name + ".log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	cmd.Stdout, cmd.Stderr = log, log
+
+	var crash error
+	exited := make(chan struct{})
+	go func() {
+		defer close(exited)
+		if err := <-launch(cmd); running.Err() == nil {
+			crash = fmt.Errorf("%s ended early: %w", name, cmp.Or(err, errors.New("exit status 0")))
+			s.fail(crash)
+		}
+	}()
+	t.Cleanup(func() {
+		stop()
+		<-exited
+		if err := errors.Join(crash, log.Close()); err != nil {
+			t.Error(err)
+		}
+		if t.Failed() {
+			t.Logf("the end of %s.log:\n%s", name, tail(log.Name(), 15))
+		}
+	})
+}
+
+// launch runs cmd on a thread of its own. The kernel kills a child when the
+// thread that started it ends, and Go may end any thread that is not held.
+func launch(cmd *exec.Cmd) <-chan error {
+	done := make(chan error, 1)
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		done <- cmd.Run()
+	}()
+	return done
+}
+
+// explain returns why ctx ended if it has, which says more than err does.
+func explain(ctx context.Context, err error) error { return cmp.Or(context.Cause(ctx), err) }
+
+func tail(path string, n int) string {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err.Error()
+	}
+	lines := strings.Split(strings.TrimSpace(string(text)), "\n")
+	return strings.Join(lines[max(0, len(lines)-n):], "\n")
+}
