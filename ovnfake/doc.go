@@ -1,0 +1,50 @@
+// Package ovnfake is an in-memory OVN Northbound database for tests, with a
+// model of what OVN advertises and forwards.
+//
+// A [DB] has the Transact method of a libovsdb client, so it stands in for one.
+// A test builds rows with a [Cloud], runs the code under test, and asks two
+// questions: which routes does the fabric hear ([DB.Routes]), and where does a
+// packet end up ([DB.Trace])? It can also make a transaction fail
+// ([DB.FailBeforeCommit]), lose its reply ([DB.LoseReply]) or lose a race
+// ([DB.BeforeCommit]).
+//
+// The database is as strict as ovsdb-server. Transactions are atomic, and are
+// checked for column types, set sizes, enumerations, unique names and strong
+// references. Unreferenced rows are collected and weak references are cleared.
+// Operations and results pass through JSON, so the traps of the wire are here
+// too: see [DB.Transact].
+//
+// The package shares no code with the rest of this module, which makes it an
+// independent witness of what that code writes.
+//
+// # Limits of the database
+//
+// What is not implemented is rejected, never ignored.
+//
+//   - The tables are NB_Global, Address_Set, Logical_Switch,
+//     Logical_Switch_Port, Logical_Router, Logical_Router_Port,
+//     Logical_Router_Static_Route, NAT, DHCP_Options, Gateway_Chassis,
+//     HA_Chassis, HA_Chassis_Group, Port_Group and ACL. Columns that refer to any
+//     other table are missing, and so is _version.
+//   - The operations are select, insert, update, mutate, delete, and wait with a
+//     timeout of 0. The mutators are insert, delete, += and -=. There are no
+//     monitors or locks.
+//   - An unknown table or column fails its operation, as on the server. A
+//     libovsdb client catches most of these first, and returns a Go error.
+//   - A transaction whose context is already done never commits. A real one can;
+//     [DB.LoseReply] covers that outcome.
+//
+// # Limits of the model
+//
+// Routes and Trace follow ovn-northd 26.03, or the release given to
+// [DB.SetVersion], and see a commit at once.
+//
+//   - There is no Southbound database and no chassis. Every port counts as bound,
+//     except that no virtual port is ever claimed. No dynamic address is assigned,
+//     and dynamic-routing-redistribute-local-only has no effect.
+//   - Load balancers, router policies, ACLs, port security, BFD, proxy ARP and
+//     learned routes play no part.
+//   - Trace follows one packet inwards, and not the reply. It ignores source-based
+//     routes and named route tables, and takes the lowest next hop among equal
+//     routes. A port whose address is "unknown" answers for no address.
+package ovnfake

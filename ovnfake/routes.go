@@ -1,0 +1,123 @@
+package ovnfake
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// Routes returns what the fabric hears from the router of that name: the
+// prefixes of its Advertised_Route rows, sorted and without duplicates. A router
+// that is missing, is disabled or lacks options:dynamic-routing=true has none.
+//
+// Each port advertises what its dynamic-routing-redistribute option lists, or
+// else its router's, even when the port is disabled:
+//
+//   - connected: the port's networks.
+//   - connected-as-host: in their place, every address on the port's switch. That
+//     includes the port's own, and those of other routers.
+//   - nat: the external addresses of its router, and of all routers on its switch.
+//   - static: the static routes that leave by the port.
+func (db *DB) Routes(router string) []netip.Prefix {
+	n := db.network()
+	var prefixes []netip.Prefix
+	for _, lr := range n.routers[router] {
+		prefixes = append(prefixes, n.advertised(lr)...)
+	}
+	prefixes = slices.DeleteFunc(prefixes, func(p netip.Prefix) bool { return p.Addr().Is6() && p.Addr().IsLinkLocalUnicast() })
+	if len(prefixes) == 0 {
+		return nil
+	}
+	slices.SortFunc(prefixes, func(a, b netip.Prefix) int { return cmp.Or(a.Addr().Compare(b.Addr()), a.Bits()-b.Bits()) })
+	return slices.Compact(prefixes)
+}
+
+func (n *network) advertised(lr *router) []netip.Prefix {
+	if !strings.EqualFold(lr.options.get("dynamic-routing"), "true") || n.release.before(25, 3, 0) {
+		return nil
+	}
+	var prefixes []netip.Prefix
+	for _, rt := range lr.routes {
+		if rt.static && rt.out != nil && rt.out.redistributes("static") {
+			prefixes = append(prefixes, rt.prefix)
+		}
+	}
+	for _, p := range lr.ports {
+		switch {
+		case p.redistributes("connected-as-host"):
+			if unnumbered := len(p.networks) == 1; !unnumbered || !n.release.before(25, 3, 2) {
+				prefixes = append(prefixes, p.hosts()...)
+			}
+		case p.redistributes("connected"):
+			for _, prefix := range p.networks {
+				prefixes = append(prefixes, prefix.Masked())
+			}
+		}
+		if p.redistributes("nat") {
+			prefixes = append(prefixes, p.natAddresses()...)
+		}
+	}
+	return prefixes
+}
+
+// redistributes reports whether the port advertises routes of that kind. Like
+// northd, it does not trim the list's members.
+func (p *routerPort) redistributes(kind string) bool {
+	const option = "dynamic-routing-redistribute"
+	list, ok := p.options.lookup(option)
+	if !ok {
+		list = p.router.options.get(option)
+	}
+	return slices.Contains(strings.Split(list, ","), kind)
+}
+
+// neighbours returns the router ports at the other end: the port's peer, or all
+// those on its switch, itself among them.
+func (p *routerPort) neighbours() []*routerPort {
+	if p.peer != nil {
+		return []*routerPort{p.peer}
+	}
+	var ports []*routerPort
+	for _, sp := range p.switchPorts() {
+		if sp.router != nil {
+			ports = append(ports, sp.router)
+		}
+	}
+	return ports
+}
+
+func (p *routerPort) switchPorts() []*switchPort {
+	if p.link == nil {
+		return nil
+	}
+	return p.link.sw.ports
+}
+
+func (p *routerPort) hosts() []netip.Prefix {
+	var prefixes []netip.Prefix
+	for _, other := range p.neighbours() {
+		for _, prefix := range other.networks {
+			prefixes = append(prefixes, host(prefix.Addr()))
+		}
+	}
+	for _, sp := range p.switchPorts() {
+		if sp.router != nil || sp.virtual {
+			continue
+		}
+		for _, addr := range sp.addrs {
+			prefixes = append(prefixes, host(addr))
+		}
+	}
+	return prefixes
+}
+
+func (p *routerPort) natAddresses() []netip.Prefix {
+	var prefixes []netip.Prefix
+	for _, other := range append(p.neighbours(), p) {
+		for _, rule := range other.router.nats {
+			prefixes = append(prefixes, host(rule.external))
+		}
+	}
+	return prefixes
+}

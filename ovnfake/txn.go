@@ -1,0 +1,116 @@
+package ovnfake
+
+import "maps"
+
+// A txn changes a store in place, and remembers how to undo that.
+type txn struct {
+	*store
+	original map[rowKey]row // what each written row was; nil if it is new
+	suspects []rowKey       // rows that were written, or gained or lost a reference
+	symbols  map[string]*symbol
+}
+
+// A symbol is a named UUID, which may be used before the insert that defines it.
+type symbol struct {
+	uuid    string
+	defined bool
+}
+
+func (s *store) begin() *txn {
+	return &txn{store: s, original: map[rowKey]row{}, symbols: map[string]*symbol{}}
+}
+
+func (tx *txn) symbol(name string) *symbol {
+	if tx.symbols[name] == nil {
+		tx.symbols[name] = &symbol{uuid: tx.newUUID()}
+	}
+	return tx.symbols[name]
+}
+
+// write stores a row, or deletes it if r is nil.
+func (tx *txn) write(key rowKey, r row) {
+	if _, ok := tx.original[key]; !ok {
+		tx.original[key] = tx.get(key)
+	}
+	tx.suspects = append(append(tx.suspects, key), tx.put(key, r)...)
+}
+
+// run executes requests and commits them, or leaves the store as it was.
+func (tx *txn) run(requests []request) (replies []reply, committed bool) {
+	replies = make([]reply, len(requests))
+	for i := range requests {
+		var f *failure
+		if replies[i], f = tx.execute(&requests[i]); f != nil {
+			tx.rollback()
+			replies[i] = f.reply()
+			return replies, false
+		}
+	}
+	if f := tx.commit(); f != nil {
+		tx.rollback()
+		return append(replies, f.reply()), false
+	}
+	return replies, true
+}
+
+func (tx *txn) rollback() {
+	for key, r := range tx.original {
+		tx.put(key, r)
+	}
+	clear(tx.original)
+}
+
+// changed reports whether the store differs from what it was.
+func (tx *txn) changed() bool {
+	for key, r := range tx.original {
+		if !schema[key.table].sameRow(r, tx.get(key)) {
+			return true
+		}
+	}
+	return false
+}
+
+// commit applies the rules that hold between transactions and not within one.
+// The order is ovsdb-server's: a row that is about to be collected can still
+// break a reference, but cannot collide with a name.
+func (tx *txn) commit() *failure {
+	for _, key := range tx.suspects {
+		if n := len(tx.strong[key]); n > 0 && tx.get(key) == nil {
+			return fail(integrityViolation, "%s row %s does not exist, but has %d strong references", key.table, key.uuid, n)
+		}
+	}
+	tx.collectGarbage()
+	tx.clearWeakReferences()
+	for _, key := range tx.suspects {
+		t, r := schema[key.table], tx.get(key)
+		switch {
+		case t.singleton && len(tx.rows[t.name]) > 1:
+			return fail(constraintViolation, "table %s may hold only one row", t.name)
+		case t.uniqueName && r != nil && len(tx.names[nameKey{t.name, r.name()}]) > 1:
+			return fail(constraintViolation, "several rows of table %s are named %q", t.name, r.name())
+		}
+	}
+	return nil
+}
+
+func (tx *txn) collectGarbage() {
+	// The list grows as it is walked: a deleted row releases what it refers to.
+	for i := 0; i < len(tx.suspects); i++ {
+		key := tx.suspects[i]
+		if !schema[key.table].root && len(tx.strong[key]) == 0 && tx.get(key) != nil {
+			tx.write(key, nil)
+		}
+	}
+}
+
+func (tx *txn) clearWeakReferences() {
+	for _, key := range tx.suspects {
+		if tx.get(key) != nil {
+			continue
+		}
+		for from := range maps.Clone(tx.weak[key]) {
+			r := tx.get(from.rowKey)
+			tx.write(from.rowKey, r.with(row{from.column: r[from.column].without(scalar(key.uuid), true)}))
+		}
+	}
+}
