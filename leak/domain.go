@@ -52,6 +52,14 @@ func (d *Domain) Lookup(subnetID string) (Leak, bool) {
 	return Leak{}, false
 }
 
+// Find returns the lowest leak that overlaps p.
+func (d *Domain) Find(p netip.Prefix) (Leak, bool) {
+	if e, ok := d.byPrefix.Find(p); ok {
+		return *e.Value, true
+	}
+	return Leak{}, false
+}
+
 // All yields the leaks by ascending subnet ID. d must not change meanwhile.
 func (d *Domain) All() iter.Seq[Leak] {
 	return func(yield func(Leak) bool) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
@@ -84,6 +85,11 @@ type Added struct {
 	// Inherited says that the port had no list of its own, so that the rest of
 	// Redistribute is a copy of the router's.
 	Inherited bool `json:"inherited"`
+}
+
+// Equal reports whether a and b say the same.
+func (a Added) Equal(b Added) bool {
+	return slices.Equal(a.Networks, b.Networks) && a.Redistribute == b.Redistribute && a.Inherited == b.Inherited
 }
 
 // EncodeAdded returns the stored form of what was added, by port name. It

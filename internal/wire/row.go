@@ -52,6 +52,19 @@ func (r Row) Bool(column string, unset bool) bool {
 	return unset
 }
 
+// Int returns an integer column, which may be optional. Integers arrive as floats.
+func (r Row) Int(column string) int {
+	v := r[column]
+	if set, ok := v.(ovsdb.OvsSet); ok && len(set.GoSet) == 1 {
+		v = set.GoSet[0]
+	}
+	if n, ok := v.(int); ok {
+		return n
+	}
+	n, _ := v.(float64)
+	return int(n)
+}
+
 // Key returns one value of a map column.
 func (r Row) Key(column, key string) string {
 	m, _ := r[column].(ovsdb.OvsMap)
@@ -150,6 +163,16 @@ func Rows(result ovsdb.OperationResult) []Row {
 	rows := make([]Row, len(result.Rows))
 	for i, r := range result.Rows {
 		rows[i] = Row(r)
+	}
+	return rows
+}
+
+// ByUUID returns the rows that a select found, by their UUIDs. A row that is
+// not among them reads as empty.
+func ByUUID(result ovsdb.OperationResult) map[string]Row {
+	rows := make(map[string]Row, len(result.Rows))
+	for _, r := range result.Rows {
+		rows[Row(r).UUID()] = Row(r)
 	}
 	return rows
 }

@@ -1,0 +1,124 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/topology"
+)
+
+// call is one method call, and all of its I/O.
+type call struct {
+	*Manager
+	Call
+	started time.Time
+	place   string // the value of our key in the ledger's queue, once we have joined it
+}
+
+func (m *Manager) begin(method string) *call {
+	return &call{Manager: m, Call: Call{Method: method}, started: time.Now()}
+}
+
+func (c *call) end(err *error) {
+	if c.cfg.Observe != nil {
+		c.Duration, c.Err = time.Since(c.started), *err
+		c.cfg.Observe(c.Call)
+	}
+}
+
+// errStale means that a transaction failed because the rows had changed.
+var errStale = errors.New("the rows changed")
+
+// send runs a transaction. libovsdb sends one even when its context is done, so
+// callers check that first.
+func (c *call) send(ctx context.Context, ops []ovsdb.Operation) ([]ovsdb.OperationResult, error) {
+	c.Transactions++
+	results, err := c.nb.Transact(ctx, ops...)
+	if err != nil {
+		return nil, err
+	}
+	err = wire.Check(len(ops), results)
+	if op := (*wire.OpError)(nil); errors.As(err, &op) {
+		switch {
+		case op.Guard && op.Index < len(ops):
+			err = fmt.Errorf("%w in %s", errStale, ops[op.Index].Table)
+		case op.Err == "constraint violation", op.Err == "referential integrity violation":
+			err = fmt.Errorf("%w: %w", errStale, err)
+		}
+	}
+	return results, err
+}
+
+// query runs a transaction whose loss would do no harm.
+func (c *call) query(ctx context.Context, ops []ovsdb.Operation) (results []ovsdb.OperationResult, err error) {
+	if err = ctx.Err(); err == nil {
+		results, err = c.send(ctx, ops)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the Northbound database: %w", err)
+	}
+	return results, nil
+}
+
+// commit runs a plan's transaction.
+func (c *call) commit(ctx context.Context, plan topology.Plan) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	ops := plan.Operations()
+	_, err := c.send(ctx, ops)
+	var rejected *wire.OpError
+	switch {
+	case err == nil:
+		c.Wrote, c.fenced = true, true
+		c.cache.Store(plan.Next())
+		return nil
+	case errors.Is(err, errStale):
+		return err
+	case errors.As(err, &rejected) && rejected.Index < len(ops):
+		return fmt.Errorf("writing to the Northbound database: %w", err)
+	}
+	c.fenced = false
+	return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
+}
+
+// read returns a new state.
+func (c *call) read(ctx context.Context) (*topology.State, error) {
+	before := c.cache.Load()
+	results, err := c.query(ctx, topology.Query(c.cfg.Router))
+	if err != nil {
+		return nil, err
+	}
+	state, err := topology.Load(c.cfg.Router, results)
+	if err == nil {
+		c.cache.CompareAndSwap(before, state) // a commit since then knows better
+	}
+	return state, err
+}
+
+// current returns a state that is right about the settings and these subnets.
+func (c *call) current(ctx context.Context, subnetIDs ...string) (*topology.State, error) {
+	if state := c.cache.Load(); state != nil {
+		if ok, err := c.confirm(ctx, state, subnetIDs...); ok || err != nil {
+			return state, err
+		}
+	}
+	return c.read(ctx)
+}
+
+func (c *call) confirm(ctx context.Context, state *topology.State, subnetIDs ...string) (bool, error) {
+	guards := state.Confirm(subnetIDs...)
+	if guards == nil {
+		return false, nil
+	}
+	_, err := c.query(ctx, guards)
+	if errors.Is(err, errStale) {
+		return false, nil
+	}
+	return err == nil, err
+}

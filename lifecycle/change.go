@@ -1,0 +1,171 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/topology"
+)
+
+const (
+	maxLosses   = 12 // transactions that may fail their guards in one call
+	queueLosses = 2  // after this many, a writer waits for its turn
+)
+
+// intent is what one attempt wants.
+type intent struct {
+	subnets []leak.Subnet // whose switches the state must know
+	draft   func(*topology.Draft) error
+}
+
+// wanting returns the intent. It is called anew for each attempt.
+type wanting func(context.Context) (intent, error)
+
+func fixed(i intent) wanting { return func(context.Context) (intent, error) { return i, nil } }
+
+// start says where a call's first attempt gets its state.
+type start bool
+
+const fromCache, fromDatabase start = true, false
+
+var (
+	errUnconfirmed = errors.New("the cached state cannot settle it")
+	errOthersWait  = errors.New("other writers are waiting")
+)
+
+// change is the loop behind every method that plans.
+func (m *Manager) change(ctx context.Context, method string, from start, want wanting) (_ Result, err error) {
+	c := m.begin(method)
+	defer c.end(&err)
+	if !m.dryRun {
+		select {
+		case m.writer <- struct{}{}:
+			defer func() { <-m.writer }()
+		case <-ctx.Done():
+			return Result{}, ctx.Err()
+		}
+		defer c.leaveQueue(ctx)
+	}
+	var cached *topology.State
+	if from == fromCache {
+		cached = m.cache.Load()
+	}
+	for losses := 0; ; cached = nil {
+		plan, err := c.attempt(ctx, cached, want)
+		switch {
+		case err == nil:
+			return c.result(ctx, plan), nil
+		case errors.Is(err, errStale):
+			if losses++; losses == maxLosses {
+				return Result{}, fmt.Errorf("%w (%s)", ErrContended, err.Error())
+			}
+		case !errors.Is(err, errUnconfirmed) && !errors.Is(err, errOthersWait):
+			return Result{}, err
+		}
+		m.cfg.Logger.DebugContext(ctx, "reading again", "method", method, "because", err)
+		if !m.dryRun && (losses >= queueLosses || errors.Is(err, errOthersWait)) {
+			if err := c.waitForTurn(ctx); err != nil {
+				return Result{}, err
+			}
+		}
+	}
+}
+
+// attempt plans once, from the cached state or else a new one, and commits or
+// confirms the plan.
+func (c *call) attempt(ctx context.Context, cached *topology.State, want wanting) (plan topology.Plan, err error) {
+	state, fresh := cached, cached == nil
+	if fresh {
+		if state, err = c.read(ctx); err != nil {
+			return plan, err
+		}
+	}
+	c.Attempts++
+	intent, err := want(ctx)
+	if err != nil {
+		return plan, err
+	}
+	if !fresh {
+		if state, err = c.findSwitches(ctx, state, intent.subnets); err != nil {
+			return plan, err
+		}
+	}
+	draft := state.Draft(c.cfg.Owner)
+	if !c.dryRun && !c.fenced {
+		draft.Fence()
+	}
+	if err := intent.draft(draft); err != nil {
+		if fresh {
+			return plan, err
+		}
+		return plan, c.confirmRefusal(ctx, state, err)
+	}
+
+	plan = draft.Plan()
+	switch writes := plan.Writes() && !c.dryRun; {
+	case !fresh && !plan.Guarded():
+		err = errUnconfirmed
+	case writes && c.place == "" && slices.ContainsFunc(state.Waiting(), func(id string) bool { return id != c.id }):
+		err = errOthersWait
+	case writes:
+		err = c.commit(ctx, plan)
+	case !fresh:
+		_, err = c.query(ctx, plan.Guards())
+	}
+	return plan, err
+}
+
+func (c *call) findSwitches(ctx context.Context, state *topology.State, subnets []leak.Subnet) (*topology.State, error) {
+	var names []string
+	for _, s := range subnets {
+		if s.Validate() == nil {
+			names = append(names, s.Network.Switch)
+		}
+	}
+	ops := state.QuerySwitches(names...)
+	if len(ops) == 0 {
+		return state, nil
+	}
+	results, err := c.query(ctx, ops)
+	if err != nil {
+		return nil, err
+	}
+	next := state.WithSwitches(results)
+	c.cache.CompareAndSwap(state, next)
+	return next, nil
+}
+
+// confirmRefusal returns a refusal that came from a cached state if it is sure
+// to hold, and otherwise errUnconfirmed.
+func (c *call) confirmRefusal(ctx context.Context, state *topology.State, refusal error) error {
+	for _, stateless := range []error{leak.ErrBadInput, leak.ErrBadPrefix, leak.ErrNotGeneve, leak.ErrNoRouter} {
+		if errors.Is(refusal, stateless) {
+			return refusal
+		}
+	}
+	var others []string
+	if overlap := (*leak.OverlapError)(nil); errors.As(refusal, &overlap) && overlap.Kind == leak.OverlapLeak {
+		others = append(others, overlap.OtherID)
+	} else if !errors.Is(refusal, leak.ErrNoGateway) {
+		return errUnconfirmed
+	}
+	switch ok, err := c.confirm(ctx, state, others...); {
+	case err != nil:
+		return err
+	case ok:
+		return refusal
+	}
+	return errUnconfirmed
+}
+
+func (c *call) result(ctx context.Context, plan topology.Plan) Result {
+	o := plan.Outcome()
+	if c.Wrote && !plan.Empty() {
+		c.cfg.Logger.InfoContext(ctx, "committed", "method", c.Method, "steps", len(plan.Steps()),
+			"added", len(o.Added), "changed", len(o.Changed), "removed", len(o.Removed))
+	}
+	return Result{Plan: plan, Added: o.Added, Changed: o.Changed, Removed: o.Removed, Warnings: o.Warnings}
+}

@@ -1,0 +1,95 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"slices"
+
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/topology"
+)
+
+// Event is something that happened in the host's model. The types in this
+// package are the only ones.
+type Event interface {
+	validate() error
+	draft(*topology.Draft) error
+}
+
+// Handle makes the leaks follow an event, whoever owns them. An event that
+// concerns no leak is no error.
+func (m *Manager) Handle(ctx context.Context, e Event) (Result, error) {
+	return m.change(ctx, "Handle", fromCache, func(context.Context) (intent, error) {
+		if e == nil {
+			return intent{}, errNil("the event")
+		}
+		return intent{draft: e.draft}, e.validate()
+	})
+}
+
+// InterfaceRemoved ends the leaks of these subnets, if they go through this
+// router. One interface can carry several IPv6 subnets.
+type InterfaceRemoved struct {
+	RouterID  string
+	SubnetIDs []string
+}
+
+func (e InterfaceRemoved) validate() error {
+	if len(e.SubnetIDs) == 0 {
+		return &leak.Error{Cause: leak.ErrBadInput, Problem: "the removed interface has no subnets", Remedy: "list them in SubnetIDs"}
+	}
+	return cmp.Or(validateIDs("the router's ID", e.RouterID), validateIDs("a subnet's ID", e.SubnetIDs...))
+}
+
+func (e InterfaceRemoved) draft(d *topology.Draft) error {
+	return d.DisableFunc(func(l leak.Leak) bool { return l.RouterID == e.RouterID && slices.Contains(e.SubnetIDs, l.SubnetID) })
+}
+
+// SubnetDeleted ends the subnet's leak.
+type SubnetDeleted struct{ SubnetID string }
+
+func (e SubnetDeleted) validate() error               { return validateIDs("the subnet's ID", e.SubnetID) }
+func (e SubnetDeleted) draft(d *topology.Draft) error { return d.Disable(e.SubnetID) }
+
+// NetworkDeleted ends the leaks of the network's subnets.
+type NetworkDeleted struct{ NetworkID string }
+
+func (e NetworkDeleted) validate() error { return validateIDs("the network's ID", e.NetworkID) }
+
+func (e NetworkDeleted) draft(d *topology.Draft) error {
+	return d.DisableFunc(func(l leak.Leak) bool { return l.NetworkID == e.NetworkID })
+}
+
+// RouterDeleted ends the leaks that go through the router.
+type RouterDeleted struct{ RouterID string }
+
+func (e RouterDeleted) validate() error               { return validateIDs("the router's ID", e.RouterID) }
+func (e RouterDeleted) draft(d *topology.Draft) error { return d.DisableFunc(through(e.RouterID)) }
+
+// GatewayRemoved keeps the router's leaks, and marks them as having lost their
+// gateway. Their traffic is dropped until a [GatewaySet].
+type GatewayRemoved struct{ RouterID string }
+
+func (e GatewayRemoved) validate() error { return validateIDs("the router's ID", e.RouterID) }
+
+func (e GatewayRemoved) draft(d *topology.Draft) error {
+	return d.SetGateways(through(e.RouterID), nil)
+}
+
+// GatewaySet makes the next hops of the router's leaks follow its addresses. A
+// leak that can use none of them has lost its gateway, with a warning.
+type GatewaySet struct {
+	RouterID string
+	Gateways []netip.Addr // all that it now has
+}
+
+func (e GatewaySet) validate() error { return validateIDs("the router's ID", e.RouterID) }
+
+func (e GatewaySet) draft(d *topology.Draft) error {
+	return d.SetGateways(through(e.RouterID), e.Gateways)
+}
+
+func through(routerID string) func(leak.Leak) bool {
+	return func(l leak.Leak) bool { return l.RouterID == routerID }
+}

@@ -1,0 +1,129 @@
+// Package lifecycle leaks subnets into a BGP router of an OVN Northbound
+// database, and keeps them right. It is the only package that writes.
+//
+// Every method that writes takes the same steps: work out the wanted leaks,
+// plan the difference, and commit it as one guarded transaction. If the guards
+// fail, it reads again and starts over. So any number of managers, in any
+// number of processes, can share a database.
+//
+// On an error nothing was written, unless it is [ErrOutcomeUnknown].
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/topology"
+)
+
+// Transactor runs a transaction on the Northbound database. A libovsdb
+// client.Client is one as it is, whatever its model.
+//
+// Against a cluster, connect to the leader only: a follower can answer a read
+// from the past. Writes are safe either way.
+type Transactor interface {
+	Transact(context.Context, ...ovsdb.Operation) ([]ovsdb.OperationResult, error)
+}
+
+// The defaults of [Config].
+const (
+	DefaultRouter = "bgp-lr-main"
+	DefaultOwner  = "default"
+)
+
+// Config is what differs between managers. What must be the same for all of a
+// router's managers is in [leak.Settings].
+type Config struct {
+	// Router is the name of the BGP router. Empty means [DefaultRouter].
+	Router string
+	// Owner names the leaks that Sync and Apply may remove. Replicas of one
+	// host share an owner. Empty means [DefaultOwner].
+	Owner string
+	// Logger gets a line for each change, and at debug level for each retry.
+	// Nil discards them.
+	Logger *slog.Logger
+	// Observe, if set, is called as each method returns, from its goroutine.
+	Observe func(Call)
+}
+
+// Call describes a finished call, for metrics.
+type Call struct {
+	Method       string // such as "Enable"
+	Duration     time.Duration
+	Attempts     int  // how many times it planned
+	Transactions int  // round trips to the database
+	Wrote        bool // it is known to have committed a write
+	Err          error
+}
+
+// Finding is something that an operator should know.
+type Finding = leak.Finding
+
+// Result is what a call did, or for a dry run would do. Its lists of leaks are
+// by ascending subnet ID.
+type Result struct {
+	Plan                    topology.Plan
+	Added, Changed, Removed []leak.Leak      // a host resets its own flags from Removed
+	Refused                 map[string]error // Sync only, by subnet ID
+	Warnings                []Finding
+}
+
+// Both of these are safe to retry.
+var (
+	// ErrContended means that the database changed under every attempt.
+	ErrContended error = &failure{"Contended", "the database kept changing, and nothing was written; try again"}
+	// ErrOutcomeUnknown means that a write got no answer. It may have committed,
+	// and may still, until this manager's next successful write call.
+	ErrOutcomeUnknown error = &failure{"OutcomeUnknown", "the change may or may not have been made; try again"}
+)
+
+type failure struct{ reason, text string }
+
+func (f *failure) Error() string  { return f.text }
+func (f *failure) Reason() string { return f.reason }
+
+// Manager manages the leaks of one BGP router. It is safe for concurrent use,
+// starts no goroutine, and needs no closing. Keep one for the life of the
+// process: it remembers the rows, so that most calls take one round trip.
+type Manager struct {
+	*shared
+	dryRun bool
+}
+
+// shared is what a manager has in common with its dry runs.
+type shared struct {
+	nb  Transactor
+	cfg Config
+	id  string // in the ledger's queue
+
+	// cache is the last state seen. It may be stale, and is never trusted
+	// without guards.
+	cache atomic.Pointer[topology.State]
+
+	writer chan struct{} // holds a token while a call may write
+	fenced bool          // nothing that we sent can still commit; guarded by writer
+}
+
+// New returns a manager. It does no I/O.
+func New(nb Transactor, cfg Config) (*Manager, error) {
+	if nb == nil {
+		return nil, errors.New("lifecycle: the Transactor is nil; pass a libovsdb client")
+	}
+	cfg.Router, cfg.Owner = cmp.Or(cfg.Router, DefaultRouter), cmp.Or(cfg.Owner, DefaultOwner)
+	if err := cmp.Or(leak.ValidateName("the BGP router's name", cfg.Router), leak.ValidateName("the owner's name", cfg.Owner)); err != nil {
+		return nil, err
+	}
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("router", cfg.Router)
+	return &Manager{shared: &shared{nb: nb, cfg: cfg, id: wire.NewUUID(), writer: make(chan struct{}, 1)}}, nil
+}
+
+// DryRun returns a manager that plans as m does, and never writes.
+func (m *Manager) DryRun() *Manager { return &Manager{shared: m.shared, dryRun: true} }

@@ -1,0 +1,110 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+
+	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/wire"
+)
+
+// A manager whose cache is current commits in a millisecond, while one that
+// lost needs a full read. Left alone, a busy writer would win for ever. So a
+// manager that keeps losing puts a key in the ledger, and each writer that
+// sees such a key lines up behind it.
+//
+// The queue is for fairness alone. The revision keeps writes safe whatever
+// happens here, so a waiter that seems dead can simply be struck off.
+
+const (
+	patience     = 5 * time.Second // with each waiter ahead
+	maxPoll      = 50 * time.Millisecond
+	leaveTimeout = time.Second
+)
+
+// waitForTurn returns once those that were waiting earlier are done, and every
+// cached state is out of date, so that its holder will see us waiting.
+func (c *call) waitForTurn(ctx context.Context) error {
+	if c.place == "" {
+		c.place = wire.NewUUID()
+		if err := c.joinQueue(ctx); err != nil {
+			return err
+		}
+	}
+	_, err := c.query(ctx, []ovsdb.Operation{c.editLedger(
+		wire.Remove("external_ids", wire.Set(ledger.KeyRevision, ledger.QueuePrefix+c.id)),
+		wire.Add("external_ids", wire.Map(map[string]string{ledger.KeyRevision: wire.NewUUID(), ledger.QueuePrefix + c.id: c.place})),
+	)})
+	return err
+}
+
+func (c *call) joinQueue(ctx context.Context) error {
+	key := ledger.QueuePrefix + c.id
+	results, err := c.query(ctx, []ovsdb.Operation{
+		c.editLedger(wire.Remove("external_ids", wire.Set(key)), wire.Add("external_ids", wire.Pair(key, c.place))),
+		wire.Select(wire.AddressSet, []string{"external_ids"}, c.isLedger()...),
+	})
+	if err != nil || results[0].Count == 0 || len(results[1].Rows) == 0 {
+		return err // without a ledger there is no queue
+	}
+	row := wire.Rows(results[1])[0]
+	ahead := row.Map("external_ids")
+	maps.DeleteFunc(ahead, func(k, _ string) bool { return k == key || !strings.HasPrefix(k, ledger.QueuePrefix) })
+	return c.outwait(ctx, row.UUID(), ahead)
+}
+
+// outwait returns once these entries have left the queue, or been struck off.
+func (c *call) outwait(ctx context.Context, ledgerUUID string, ahead map[string]string) error {
+	if len(ahead) == 0 {
+		return nil
+	}
+	limit := patience * time.Duration(len(ahead))
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = min(limit, time.Until(deadline)/2) // or short calls would never get past a dead waiter
+	}
+	giveUp := time.Now().Add(limit)
+	var gone []ovsdb.Operation
+	for _, key := range slices.Sorted(maps.Keys(ahead)) {
+		gone = append(gone, wire.Exists(wire.AddressSet, ledgerUUID, wire.Excludes("external_ids", wire.Pair(key, ahead[key]))))
+	}
+	for pause := time.Millisecond; time.Now().Before(giveUp); pause = min(pause*3/2, maxPoll) {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if _, err := c.query(ctx, gone); !errors.Is(err, errStale) {
+			return err
+		}
+	}
+	_, err := c.query(ctx, []ovsdb.Operation{c.editLedger(wire.Remove("external_ids", wire.Map(ahead)))})
+	return err
+}
+
+func (c *call) leaveQueue(ctx context.Context) {
+	if c.place == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+	defer cancel()
+	if _, err := c.query(ctx, []ovsdb.Operation{c.editLedger(wire.Remove("external_ids", wire.Set(ledger.QueuePrefix+c.id)))}); err != nil {
+		c.cfg.Logger.DebugContext(ctx, "could not leave the queue; the next writer will strike us off", "error", err)
+	}
+}
+
+func (c *call) isLedger() []ovsdb.Condition {
+	return []ovsdb.Condition{wire.Equal("name", ledger.Name(c.cfg.Router))}
+}
+
+// editLedger changes the ledger if it exists, and has a format that we know.
+func (c *call) editLedger(mutations ...ovsdb.Mutation) ovsdb.Operation {
+	op := wire.Mutate(wire.AddressSet, wire.Includes("external_ids", wire.Pair(ledger.KeyVersion, ledger.Version)), mutations...)
+	op.Where = append(c.isLedger(), op.Where...)
+	return op
+}

@@ -1,0 +1,57 @@
+package lifecycle
+
+import (
+	"context"
+
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/topology"
+)
+
+// Settings returns the stored settings, or the zero value if there never were any.
+func (m *Manager) Settings(ctx context.Context) (_ leak.Settings, err error) {
+	c := m.begin("Settings")
+	defer c.end(&err)
+	state, err := c.current(ctx)
+	if err != nil {
+		return leak.Settings{}, err
+	}
+	return state.Settings()
+}
+
+// Leaks returns the leaks of every owner, by ascending subnet ID. If some
+// records cannot be read, it returns the rest and an [leak.ErrLedgerDamaged].
+func (m *Manager) Leaks(ctx context.Context) (_ []leak.Leak, err error) {
+	c := m.begin("Leaks")
+	defer c.end(&err)
+	state, err := c.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return state.Leaks()
+}
+
+// Lookup returns the leak of a subnet, and whether it has one.
+func (m *Manager) Lookup(ctx context.Context, subnetID string) (_ leak.Leak, _ bool, err error) {
+	c := m.begin("Lookup")
+	defer c.end(&err)
+	if err := validateIDs("the subnet's ID", subnetID); err != nil {
+		return leak.Leak{}, false, err
+	}
+	state, err := c.current(ctx, subnetID)
+	if err != nil {
+		return leak.Leak{}, false, err
+	}
+	return state.Lookup(subnetID)
+}
+
+// Audit returns what an operator should know about the leaks, the worst first.
+// [leak.Code] lists what it looks for. It reads every port in the database.
+func (m *Manager) Audit(ctx context.Context) (_ []Finding, err error) {
+	c := m.begin("Audit")
+	defer c.end(&err)
+	results, err := c.query(ctx, topology.AuditQuery(m.cfg.Router))
+	if err != nil {
+		return nil, err
+	}
+	return topology.Audit(m.cfg.Router, results)
+}

@@ -1,0 +1,126 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/topology"
+)
+
+// Check reports whether [Manager.Enable] would succeed now.
+func (m *Manager) Check(ctx context.Context, subnets ...leak.Subnet) error {
+	_, err := m.DryRun().change(ctx, "Check", fromCache, fixed(enabling(subnets)))
+	return err
+}
+
+// Enable leaks the subnets, all or none. It moves a leak whose CIDR, switch or
+// gateway has changed, restores its missing rows, and never removes one.
+func (m *Manager) Enable(ctx context.Context, subnets ...leak.Subnet) (Result, error) {
+	return m.change(ctx, "Enable", fromCache, fixed(enabling(subnets)))
+}
+
+func enabling(subnets []leak.Subnet) intent {
+	return intent{subnets: subnets, draft: func(d *topology.Draft) error { return d.Enable(subnets...) }}
+}
+
+// Disable ends the leaks of these subnets, whoever owns them. A subnet that is
+// not leaked is no error, and neither is a switch or BGP router that is gone.
+func (m *Manager) Disable(ctx context.Context, subnetIDs ...string) (Result, error) {
+	return m.change(ctx, "Disable", fromCache, func(context.Context) (intent, error) { return disabling(subnetIDs...) })
+}
+
+func disabling(subnetIDs ...string) (intent, error) {
+	return intent{draft: func(d *topology.Draft) error { return d.Disable(subnetIDs...) }}, validateIDs("a subnet's ID", subnetIDs...)
+}
+
+func validateIDs(what string, ids ...string) error {
+	for _, id := range ids {
+		if err := leak.ValidateName(what, id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Reconcile makes one subnet leaked or not, as want says. A leak whose router
+// has lost its gateway is kept. A refusal, or an error from want, leaves an
+// existing leak as it is.
+//
+// want is called on every attempt, after the ledger's revision is read, so a
+// retry never replays stale intent. It must not call a method of m that writes.
+func (m *Manager) Reconcile(ctx context.Context, subnetID string, want func(context.Context) (s leak.Subnet, leaked bool, err error)) (Result, error) {
+	return m.change(ctx, "Reconcile", fromCache, func(ctx context.Context) (intent, error) {
+		if want == nil {
+			return intent{}, errNil("want")
+		}
+		switch s, leaked, err := want(ctx); {
+		case err != nil:
+			return intent{}, err
+		case !leaked:
+			return disabling(subnetID)
+		case s.ID != subnetID:
+			return intent{}, &leak.Error{
+				SubnetID: subnetID, Cause: leak.ErrBadInput,
+				Problem: fmt.Sprintf("want returned subnet %.255q instead", s.ID), Remedy: "return the subnet that was asked for",
+			}
+		default:
+			return intent{subnets: []leak.Subnet{s}, draft: func(d *topology.Draft) error { return d.Reconcile(s) }}, nil
+		}
+	})
+}
+
+// Sync makes what want returns the leaks of this manager's owner, and repairs
+// their rows. It removes first, keeps leaks in place over newcomers, and admits
+// those by ascending ID. A refused subnet is listed in [Result.Refused], keeps
+// any leak that it has, and does not stop the rest.
+//
+// want is called as in [Manager.Reconcile].
+func (m *Manager) Sync(ctx context.Context, want func(context.Context) ([]leak.Subnet, error)) (Result, error) {
+	var refused map[string]error
+	res, err := m.change(ctx, "Sync", fromDatabase, func(ctx context.Context) (intent, error) {
+		if want == nil {
+			return intent{}, errNil("want")
+		}
+		subnets, err := want(ctx)
+		return intent{draft: func(d *topology.Draft) (err error) {
+			refused, err = d.Sync(subnets)
+			return err
+		}}, err
+	})
+	if err == nil && len(refused) > 0 {
+		res.Refused = refused
+	}
+	return res, err
+}
+
+// Apply makes these the settings, and these the leaks of this manager's owner,
+// in one transaction. Unlike [Manager.Sync], it is all or nothing.
+func (m *Manager) Apply(ctx context.Context, settings leak.Settings, subnets []leak.Subnet) (Result, error) {
+	return m.change(ctx, "Apply", fromDatabase, fixed(intent{draft: func(d *topology.Draft) error { return d.Apply(settings, subnets) }}))
+}
+
+// Repair makes the rows match the ledger: it restores what is missing or
+// altered, and removes orphans and the leaks whose switch is gone.
+func (m *Manager) Repair(ctx context.Context) (Result, error) {
+	return m.change(ctx, "Repair", fromDatabase, fixed(intent{draft: (*topology.Draft).Repair}))
+}
+
+// Configure changes the settings, and converts the leaks in the same
+// transaction. edit gets a copy of the stored settings on every attempt.
+// Settings that would break a leak are refused.
+//
+// If the ledger is lost, Configure rebuilds it from the routes. edit then
+// starts from the zero settings, in the advertise mode that the rows show.
+func (m *Manager) Configure(ctx context.Context, edit func(*leak.Settings)) (Result, error) {
+	return m.change(ctx, "Configure", fromDatabase, func(context.Context) (intent, error) {
+		if edit == nil {
+			return intent{}, errNil("edit")
+		}
+		return intent{draft: func(d *topology.Draft) error { return d.Configure(edit) }}, nil
+	})
+}
+
+func errNil(what string) error {
+	return &leak.Error{Cause: leak.ErrBadInput, Problem: what + " is nil", Remedy: "pass one"}
+}

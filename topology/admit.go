@@ -1,0 +1,120 @@
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+// admit adds to the rules of package leak those that depend on rows. On an
+// error it changes nothing.
+func (d *Draft) admit(subnets ...leak.Subnet) error {
+	for _, s := range subnets {
+		if err := s.Validate(); err != nil {
+			return err
+		}
+	}
+	pins := make([]string, len(subnets))
+	newLinks := map[string]bool{}
+	for i, s := range subnets {
+		err := d.next.admitting()
+		if err == nil {
+			pins[i], err = d.findSwitch(s.Network.Switch, newLinks)
+		}
+		if err != nil {
+			return about(s.ID, err)
+		}
+	}
+	if err := d.next.domain.Admit(d.owner, subnets...); err != nil {
+		return err
+	}
+	for i, s := range subnets {
+		l, _ := d.next.domain.Lookup(s.ID)
+		d.keep(l, pins[i])
+		d.admitted[l.Switch] = true
+	}
+	return nil
+}
+
+// findSwitch returns the UUID of a switch that a leak can be on. It adds to
+// newLinks, which holds the switches that this admission would link.
+func (d *Draft) findSwitch(name string, newLinks map[string]bool) (string, error) {
+	pin, found := d.next.switches.Get(name)
+	present, inUse := d.next.users.Get(name)
+	switch {
+	case !found:
+		return "", &leak.Error{
+			Cause: leak.ErrNoSwitch, Problem: fmt.Sprintf("there is no logical switch %q", name),
+			Remedy: "create it first, or correct the name",
+		}
+	case pin == "":
+		return "", &leak.Error{
+			Cause: leak.ErrAmbiguous, Problem: fmt.Sprintf("several logical switches are named %q", name),
+			Remedy: "rename or delete all but one",
+		}
+	case inUse && present.pin != pin:
+		return "", &leak.Error{
+			Cause: leak.ErrAmbiguous, Problem: fmt.Sprintf("another switch has leaks that were made when it was named %q", name),
+			Remedy: "enable those under its new name, or disable them",
+		}
+	case d.next.domain.Settings.Advertise != leak.Hosts:
+		return pin, nil
+	}
+	if err := d.next.linkNamesFree(name); err != nil || inUse {
+		return pin, err
+	}
+	newLinks[name] = true
+	return pin, d.next.roomForLinks(len(newLinks))
+}
+
+func (s *State) linkNamesFree(sw string) error {
+	for _, name := range [...]string{routerPortName(s.name, sw), switchPortName(s.name, sw)} {
+		if s.taken[name] {
+			return &leak.Error{
+				Cause: leak.ErrNameTaken, Problem: fmt.Sprintf("its link needs the name of port %q, which is someone else's", name),
+				Remedy: "have its owner remove that port, or set advertise to prefixes",
+			}
+		}
+	}
+	return nil
+}
+
+func (s *State) roomForLinks(more int) error {
+	if n := len(s.router.ports) + s.users.Len() + more; n > MaxPorts {
+		return &leak.Error{
+			Cause: leak.ErrTooManyPorts, Problem: fmt.Sprintf("BGP router %q would have %d ports, and OVN allows %d", s.name, n, MaxPorts),
+			Remedy: "set advertise to prefixes, which needs no port for a network",
+		}
+	}
+	return nil
+}
+
+// about makes a refusal name a subnet, if it names none.
+func about(subnetID string, err error) error {
+	var refusal *leak.Error
+	if !errors.As(err, &refusal) || refusal.SubnetID != "" {
+		return err
+	}
+	named := *refusal
+	named.SubnetID = subnetID
+	return &named
+}
+
+// clearTheWay removes the leftover routes that would share traffic with a leak
+// of this draft.
+func (d *Draft) clearTheWay() {
+	if len(d.admitted) == 0 {
+		return
+	}
+	for _, id := range d.next.leftovers.Keys() {
+		routes, _ := d.next.routes.Get(id)
+		if !d.subnets[id] && slices.ContainsFunc(routes, func(r route) bool {
+			l, overlaps := d.next.domain.Find(r.prefix)
+			return overlaps && d.subnets[l.SubnetID]
+		}) {
+			d.remove(id)
+		}
+	}
+}

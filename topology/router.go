@@ -1,0 +1,137 @@
+package topology
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+// bgpRouter is what others own around our rows. States share its slices.
+type bgpRouter struct {
+	uuid         string // empty exactly when fault is set
+	fault        error
+	dynamic      string // its option, as written
+	redistribute string
+	ports        []port // by name
+	routes       []foreignRoute
+
+	// watched is every route in the database that could be in a leak's way if
+	// it were on this router. No guard can ask which router a route is on
+	// without listing ours too.
+	watched []string
+
+	global, version string // NB_Global's UUID, and what northd wrote there
+}
+
+const default4, default6 = "0.0.0.0/0", "::/0"
+
+type foreignRoute struct {
+	uuid string
+	text string // the prefix, as written
+	path
+}
+
+// port is someone else's port on the BGP router.
+type port struct {
+	uuid, name   string
+	networks     []string
+	redistribute redistribute
+	otherOptions map[string]string
+}
+
+func (p port) options() map[string]string {
+	options := maps.Clone(p.otherOptions)
+	if p.redistribute.set {
+		options[optRedistribute] = p.redistribute.list
+	}
+	return options
+}
+
+func (b *bgpRouter) port(name string) (port, bool) {
+	i, ok := slices.BinarySearchFunc(b.ports, name, func(p port, name string) int { return strings.Compare(p.name, name) })
+	if !ok {
+		return port{}, false
+	}
+	return b.ports[i], true
+}
+
+// rules returns the router as admission sees it: with the provider addresses
+// that the settings ask for, since every plan puts those in place.
+func (b *bgpRouter) rules(name string, s leak.Settings, added map[string]ledger.Added) *leak.BGPRouter {
+	r := &leak.BGPRouter{Name: name, DynamicRouting: strings.EqualFold(b.dynamic, "true"), OVNVersion: b.version}
+	for _, p := range b.ports {
+		if networks, _ := p.withNetworks(s.Providers[p.name], added[p.name].Networks); len(networks) > 0 {
+			r.Ports = append(r.Ports, leak.Port{Name: p.name, Networks: wire.ParsePrefixes(networks)})
+		}
+	}
+	for _, route := range b.routes {
+		r.Routes = append(r.Routes, leak.Route{ID: route.uuid, Prefix: route.prefix})
+	}
+	return r
+}
+
+// withNetworks returns the port's networks once it holds want, and which of
+// them are then ours to take back.
+func (p port) withNetworks(want, added []netip.Prefix) (networks []string, ours []netip.Prefix) {
+	networks = slices.DeleteFunc(slices.Clone(p.networks), func(text string) bool {
+		n, _ := wire.ParsePrefix(text)
+		return slices.Contains(added, n) && !slices.Contains(want, n)
+	})
+	present := wire.ParsePrefixes(networks)
+	for _, n := range want {
+		missing := !slices.Contains(present, n)
+		if missing {
+			networks = append(networks, n.String())
+		}
+		if missing || slices.Contains(added, n) {
+			ours = append(ours, n)
+		}
+	}
+	return networks, ours
+}
+
+// redistribute is a port's own list of what to advertise. When set, even to
+// nothing, it replaces the router's.
+type redistribute struct {
+	list string
+	set  bool
+}
+
+const static = "static"
+
+func hasStatic(list string) bool { return slices.Contains(strings.Split(list, ","), static) }
+
+func (r redistribute) or(inherited string) string {
+	if r.set {
+		return r.list
+	}
+	return inherited
+}
+
+// withStatic returns the port's list with "static" in effect, or without what
+// we added to it, and notes in added what to take back later.
+func (r redistribute) withStatic(want bool, inherited string, added *ledger.Added) redistribute {
+	theirs := r
+	switch {
+	case added.Redistribute == "" || !hasStatic(r.list):
+	case added.Inherited && r.list == added.Redistribute:
+		theirs = redistribute{}
+	case want:
+		added.Redistribute, added.Inherited = r.list, false
+		return r
+	default:
+		rest := slices.DeleteFunc(strings.Split(r.list, ","), func(s string) bool { return s == static })
+		theirs.list = strings.Join(rest, ",")
+	}
+	added.Redistribute, added.Inherited = "", false
+	if !want || hasStatic(theirs.or(inherited)) {
+		return theirs
+	}
+	added.Redistribute, added.Inherited = strings.TrimPrefix(theirs.or(inherited)+","+static, ","), !theirs.set
+	return redistribute{added.Redistribute, true}
+}

@@ -1,0 +1,115 @@
+package topology
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+// Sync makes want the leaks of the draft's owner, as far as the rules allow,
+// and repairs their rows. It returns the refusals by subnet ID; a refused
+// subnet keeps any leak that it has.
+//
+// Removals come first. Leaks that stay then keep their place over those that
+// move, and those over newcomers, which are admitted by ascending ID.
+func (d *Draft) Sync(want []leak.Subnet) (refused map[string]error, err error) {
+	if err := d.next.settingsKnown(); err != nil {
+		return nil, err
+	}
+	if want, err = d.removeOthersThan(want); err != nil {
+		return nil, err
+	}
+	run := syncer{Draft: d, refused: map[string]error{}, bySwitch: map[string][]leak.Subnet{}}
+	var staying, moving, coming []leak.Subnet
+	for _, s := range want {
+		switch l, leaked := d.next.domain.Lookup(s.ID); {
+		case !leaked:
+			coming = append(coming, s)
+		case l.CIDR == s.CIDR:
+			staying = append(staying, s)
+		default:
+			moving = append(moving, s)
+		}
+		if d.next.domain.Settings.WholeNetworksOnly && s.Validate() == nil {
+			run.bySwitch[s.Network.Switch] = append(run.bySwitch[s.Network.Switch], s)
+		}
+	}
+	for _, s := range staying {
+		run.one(s)
+	}
+	run.together(moving)
+	for _, s := range coming {
+		run.one(s)
+	}
+	d.repair(func(l leak.Leak) bool { return l.Owner == d.owner })
+	d.warnOfSiblings(slices.DeleteFunc(want, func(s leak.Subnet) bool { return run.refused[s.ID] != nil }))
+	return run.refused, nil
+}
+
+// removeOthersThan ends the owner's leaks that are not wanted, and returns a
+// copy of want by ascending ID.
+func (d *Draft) removeOthersThan(want []leak.Subnet) ([]leak.Subnet, error) {
+	want = slices.SortedFunc(slices.Values(want), func(a, b leak.Subnet) int { return strings.Compare(a.ID, b.ID) })
+	wanted := make(map[string]bool, len(want))
+	for _, s := range want {
+		if wanted[s.ID] {
+			return nil, &leak.Error{SubnetID: s.ID, Cause: leak.ErrBadInput, Problem: "it is listed twice", Remedy: "list each subnet once"}
+		}
+		wanted[s.ID] = true
+	}
+	for _, id := range d.matching(func(l leak.Leak) bool { return l.Owner == d.owner && !wanted[l.SubnetID] }) {
+		if d.next.record(id).damage == nil { // its owner is only a guess
+			d.remove(id)
+		}
+	}
+	return want, nil
+}
+
+type syncer struct {
+	*Draft
+	refused  map[string]error
+	bySwitch map[string][]leak.Subnet // when networks must be whole
+}
+
+func (run *syncer) one(s leak.Subnet) {
+	err := run.admit(s)
+	if errors.Is(err, leak.ErrPartialNetwork) && run.admit(run.bySwitch[s.Network.Switch]...) == nil {
+		err = nil
+	}
+	if err == nil {
+		return
+	}
+	// A leak that stays must not be left pointing at an address that its
+	// router has given up, whatever else is wrong with it.
+	l, leaked := run.next.domain.Lookup(s.ID)
+	if leaked && sameButForGateways(l, s) && (s.Validate() == nil || run.gatewayGone(s)) &&
+		(l.GatewayLost || !slices.Contains(s.Router.Gateways, l.NextHop)) {
+		if run.follow(l, s) != nil {
+			run.loseGateway(l)
+		}
+		if errors.Is(err, leak.ErrNoGateway) {
+			return
+		}
+	}
+	run.refused[s.ID] = err
+}
+
+// together admits subnets at once, so that they can trade places, less those
+// that are refused.
+func (run *syncer) together(subnets []leak.Subnet) {
+	var left []leak.Subnet
+	for {
+		var refusal *leak.Error
+		if !errors.As(run.admit(subnets...), &refusal) {
+			break
+		}
+		i := max(0, slices.IndexFunc(subnets, func(s leak.Subnet) bool { return s.ID == refusal.SubnetID }))
+		left = append(left, subnets[i])
+		subnets = slices.Delete(subnets, i, i+1)
+	}
+	for _, s := range left {
+		run.one(s)
+	}
+}
