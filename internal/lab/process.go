@@ -30,7 +30,16 @@ type sandbox struct {
 
 func newSandbox(t testing.TB) *sandbox {
 	t.Helper()
-	// A socket's path holds about 100 bytes, too few for t.TempDir or a long $TMPDIR.
+	s := &sandbox{dir: SocketDir(t)}
+	s.alive, s.fail = context.WithCancelCause(context.Background())
+	t.Cleanup(func() { s.fail(fmt.Errorf("%s is over", t.Name())) })
+	return s
+}
+
+// SocketDir is like t.TempDir, but short enough for the path of a unix socket,
+// which holds about 100 bytes.
+func SocketDir(t testing.TB) string {
+	t.Helper()
 	parent := os.TempDir()
 	if len(parent) > 40 {
 		parent = "/tmp"
@@ -39,15 +48,12 @@ func newSandbox(t testing.TB) *sandbox {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &sandbox{dir: dir}
-	s.alive, s.fail = context.WithCancelCause(context.Background())
 	t.Cleanup(func() {
-		s.fail(fmt.Errorf("%s is over", t.Name()))
 		if err := os.RemoveAll(dir); err != nil {
 			t.Error(err)
 		}
 	})
-	return s
+	return dir
 }
 
 func (s *sandbox) path(name string) string { return filepath.Join(s.dir, name) }
