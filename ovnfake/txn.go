@@ -94,11 +94,14 @@ func (tx *txn) commit() *failure {
 }
 
 func (tx *txn) collectGarbage() {
-	// The list grows as it is walked: a deleted row releases what it refers to.
-	for i := 0; i < len(tx.suspects); i++ {
-		key := tx.suspects[i]
-		if !schema[key.table].root && len(tx.strong[key]) == 0 && tx.get(key) != nil {
-			tx.write(key, nil)
+	// A deleted row releases what it refers to, which makes suspects for the next round.
+	for done := 0; done < len(tx.suspects); {
+		round := tx.suspects[done:]
+		done = len(tx.suspects)
+		for _, key := range round {
+			if !schema[key.table].root && len(tx.strong[key]) == 0 && tx.get(key) != nil {
+				tx.write(key, nil)
+			}
 		}
 	}
 }
