@@ -23,6 +23,9 @@ func (d *Draft) admit(subnets ...leak.Subnet) error {
 		if err == nil {
 			pins[i], err = d.findSwitch(s.Network.Switch, newLinks)
 		}
+		if err == nil {
+			err = d.next.providersAreSafe(s)
+		}
 		if err != nil {
 			return about(s.ID, err)
 		}
@@ -67,6 +70,20 @@ func (d *Draft) findSwitch(name string, newLinks map[string]bool) (string, error
 	}
 	newLinks[name] = true
 	return pin, d.next.roomForLinks(len(newLinks))
+}
+
+func (s *State) providersAreSafe(subnet leak.Subnet) error {
+	if len(s.router.routes) < 2 {
+		return nil
+	}
+	for _, hop := range subnet.Router.Gateways {
+		if port, err := s.domain.Provider(leak.Leak{NextHop: hop}); err == nil {
+			if err := s.staticIsSafe(port); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (s *State) linkNamesFree(sw string) error {

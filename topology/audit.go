@@ -81,11 +81,7 @@ func (a *auditor) auditRouter() {
 		return
 	}
 	for _, r := range a.router.routes {
-		port := r.port
-		if hop, err := netip.ParseAddr(r.nextHop); err == nil && port == "" {
-			port, _ = a.domain.Provider(leak.Leak{NextHop: hop})
-		}
-		if r.nextHop != discard && a.providers[port] > 0 {
+		if port := a.exit(r); a.providers[port] > 0 {
 			a.report(leak.ForeignRoute, leak.Warning, "",
 				"someone else's %v leaves by provider port %q, so it is advertised with the leaks; delete it, or filter it in the BGP daemon", r.path, port)
 		}
@@ -103,13 +99,14 @@ func (a *auditor) auditLeak(l leak.Leak) {
 	pin := a.record(l.SubnetID).pin
 	own := a.cloud.routerOf(l, pin)
 	discarding := pathOf(l, a.domain.Settings).nextHop == discard
+	_, connected := a.router.port(l.Provider)
 	switch holder, held := a.cloud.holder(l.Provider, l.NextHop, own); {
 	case held && (own == nil || holder.router != own) && !discarding:
 		a.report(leak.NextHopTaken, leak.Critical, l.SubnetID,
 			"its next hop %v now belongs to %s, which receives its traffic; stop leaking it, or give it its router's present gateway", l.NextHop, holder)
 	case held && holder.router == own && l.GatewayLost:
 		a.report(leak.GatewayLost, leak.Warning, l.SubnetID, "its router has the gateway %v again, and the ledger says otherwise; enable it again", l.NextHop)
-	case !held || l.GatewayLost:
+	case !held && connected || l.GatewayLost: // without the provider port, its network is unknown
 		a.findings = append(a.findings, gatewayLost(l))
 	}
 	if own == nil || !a.cloud.attached(own, pin, l.CIDR) {

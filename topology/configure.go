@@ -142,6 +142,11 @@ func (d *Draft) checkLeaks(before *leak.Domain) error {
 				return err
 			}
 		}
+		if converting {
+			if err := n.staticIsSafe(l.Provider); err != nil {
+				return err
+			}
+		}
 		if err := n.linkNamesFree(l.Switch); linking && err != nil {
 			return about(l.SubnetID, err)
 		}

@@ -93,6 +93,10 @@ func (p *planner) planSubnet(id string) {
 	if p.narrow || before != after {
 		p.relyOnSwitch(after)
 	}
+	if before.alive() && before.pin != after.pin {
+		// Had the old switch gone, this would be a new leak, with a new owner.
+		p.guards = append(p.guards, wire.Exists(wire.Switch, before.pin))
+	}
 }
 
 func (p *planner) dropRecord(id string, r *record) {

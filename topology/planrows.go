@@ -158,6 +158,11 @@ func (p *planner) planProviders() {
 	for i, before := range n.router.ports {
 		after, a := before, n.ledger.added[before.name]
 		wantStatic := settings.Advertise == leak.Prefixes && n.providers[before.name] > 0
+		if wantStatic {
+			err := n.staticIsSafe(before.name)
+			p.warn(leak.Critical, err)
+			wantStatic = err == nil
+		}
 		after.networks, a.Networks = before.withNetworks(settings.Providers[before.name], a.Networks)
 		after.redistribute = before.redistribute.withStatic(wantStatic, n.router.redistribute, &a)
 		if len(a.Networks) > 0 || a.Redistribute != "" {

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -73,6 +74,45 @@ func (b *bgpRouter) rules(name string, s leak.Settings, added map[string]ledger.
 		r.Routes = append(r.Routes, leak.Route{ID: route.uuid, Prefix: route.prefix})
 	}
 	return r
+}
+
+// exit returns the port that someone else's route leaves by, if any.
+func (s *State) exit(r foreignRoute) string {
+	hop, err := netip.ParseAddr(r.nextHop)
+	if err != nil {
+		return ""
+	}
+	if r.port == "" {
+		r.port, _ = s.domain.Provider(leak.Leak{NextHop: hop})
+	}
+	return r.port
+}
+
+// staticIsSafe reports whether a port may redistribute static routes. Before
+// 25.03.2, northd writes a prefix once for each route that has it, breaks an
+// index of the Southbound database, and retries for ever: the whole cloud stops
+// converging.
+func (s *State) staticIsSafe(port string) error {
+	settings := s.domain.Settings
+	ovn := leak.BGPRouter{DynamicRouting: true, OVNVersion: s.router.version}
+	if settings.Advertise != leak.Prefixes || ovn.Ready(leak.Settings{SkipVersionCheck: settings.SkipVersionCheck}) == nil {
+		return nil
+	}
+	seen := map[netip.Prefix]bool{}
+	for _, r := range s.router.routes {
+		if s.exit(r) != port {
+			continue
+		}
+		if seen[r.prefix] {
+			return &leak.Error{
+				Cause:   leak.ErrOldOVN,
+				Problem: fmt.Sprintf("several static routes to %v leave by provider port %q, and advertising them would stall northd", r.prefix, port),
+				Remedy:  "keep only one of them, or upgrade to OVN 25.03.2 or later",
+			}
+		}
+		seen[r.prefix] = true
+	}
+	return nil
 }
 
 // withNetworks returns the port's networks once it holds want, and which of
