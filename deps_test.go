@@ -1,0 +1,75 @@
+package ovnleak_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	module = "github.com/ovnleak/ovnleak/"
+	ovsdb  = "github.com/ovn-kubernetes/libovsdb/ovsdb" // the protocol's types, without a client
+	btree  = "github.com/tidwall/btree"
+	netipx = "go4.org/netipx"
+
+	wire   = module + "internal/wire"
+	ledger = module + "internal/ledger"
+)
+
+// core lists the packages that every host links, and what each may import
+// besides the standard library.
+var core = map[string][]string{
+	"overlap":   {netipx, btree},
+	"leak":      {module + "overlap", btree},
+	"topology":  {module + "leak", ovsdb, wire, ledger},
+	"lifecycle": {module + "overlap", module + "leak", module + "topology", ovsdb, wire, ledger},
+	"ovnfake":   {ovsdb}, // none of ours: it is an independent witness
+
+	"internal/wire":   {ovsdb},
+	"internal/ledger": {module + "leak", ovsdb},
+}
+
+func TestPackagesImportOnlyWhatIsBelowThem(t *testing.T) {
+	for pkg, allowed := range core {
+		imports := goList(t, "-f", `{{join .Imports "\n"}}`, module+pkg)
+		assert.Subset(t, allowed, slices.DeleteFunc(imports, standard), "%s imports more than it may", pkg)
+	}
+}
+
+func TestCoreLinksNoBGPOrHTTPOrOVSDBClient(t *testing.T) {
+	// What libovsdb's types need comes with them. Any other module is a surprise.
+	allowed := goList(t, "-deps", ovsdb, btree, netipx)
+	for pkg := range core {
+		for _, dep := range goList(t, "-deps", module+pkg) {
+			switch {
+			case dep == "net/http", dep == "net/rpc", dep == "crypto/tls", dep == "testing":
+				t.Errorf("%s links %s", pkg, dep)
+			case standard(dep), slices.Contains(allowed, dep):
+			default:
+				assert.Contains(t, core, strings.TrimPrefix(dep, module), "%s links %s", pkg, dep)
+			}
+		}
+	}
+}
+
+// standard reports whether pkg is in the standard library.
+func standard(pkg string) bool {
+	first, _, _ := strings.Cut(pkg, "/")
+	return !strings.Contains(first, ".")
+}
+
+func goList(t *testing.T, args ...string) []string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	require.NoError(t, err, "go list %v: %s", args, &stderr)
+	packages := strings.Fields(string(out))
+	require.NotEmpty(t, packages)
+	return packages
+}
