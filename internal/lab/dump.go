@@ -15,7 +15,7 @@ import (
 // bookkeeping lists the columns that northd and [OVN.Sync] write.
 var bookkeeping = map[string][]string{
 	wire.Global:     {"nb_cfg", "nb_cfg_timestamp", "sb_cfg", "sb_cfg_timestamp", "hv_cfg", "hv_cfg_timestamp", "options"},
-	wire.SwitchPort: {"up"},
+	wire.SwitchPort: {"up", "tag", "dynamic_addresses"},
 	wire.RouterPort: {"status"},
 }
 

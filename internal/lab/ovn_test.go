@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -39,15 +40,15 @@ func TestDumpShowsEveryChangeButNorthds(t *testing.T) {
 	ovn := lab.Start(t, lab.Options{Load: cloud})
 	nb := ovn.Client(t)
 	before := lab.Dump(t, nb)
-	assert.Len(t, before, len(cloud))
+	assert.Equal(t, len(cloud), len(before))
 
 	ovn.Sync(t)
-	assert.Equal(t, before, lab.Dump(t, nb))
+	assert.Empty(t, cmp.Diff(before, lab.Dump(t, nb)))
 
 	ovn.NBCtl(t, "set", "Logical_Router", "bgp-lr-main", "external_ids:k=v")
-	assert.NotEqual(t, before, lab.Dump(t, nb))
+	assert.NotEmpty(t, cmp.Diff(before, lab.Dump(t, nb)))
 	ovn.NBCtl(t, "clear", "Logical_Router", "bgp-lr-main", "external_ids")
-	assert.Equal(t, before, lab.Dump(t, nb))
+	assert.Empty(t, cmp.Diff(before, lab.Dump(t, nb)))
 }
 
 func TestNoNorthdLeavesTheDatabasesAlone(t *testing.T) {
