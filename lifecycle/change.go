@@ -112,7 +112,7 @@ func (c *call) attempt(ctx context.Context, cached *topology.State, want wanting
 		err = errOthersWait
 	case writes:
 		err = c.commit(ctx, plan)
-	case !fresh:
+	default:
 		_, err = c.query(ctx, plan.Guards())
 	}
 	return plan, err

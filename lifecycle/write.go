@@ -43,9 +43,10 @@ func validateIDs(what string, ids ...string) error {
 	return nil
 }
 
-// Reconcile makes one subnet leaked or not, as want says. A leak whose router
-// has lost its gateway is kept. A refusal, or an error from want, leaves an
-// existing leak as it is.
+// Reconcile makes one subnet leaked or not, as want says. A refusal, or an
+// error from want, leaves an existing leak as it is. A leak whose router has
+// only lost or changed its gateway is never refused: it follows as it would a
+// [GatewaySet], with warnings.
 //
 // want is called on every attempt, after the ledger's revision is read, so a
 // retry never replays stale intent. It must not call a method of m that writes.
@@ -73,7 +74,8 @@ func (m *Manager) Reconcile(ctx context.Context, subnetID string, want func(cont
 // Sync makes what want returns the leaks of this manager's owner, and repairs
 // their rows. It removes first, keeps leaks in place over newcomers, and admits
 // those by ascending ID. A refused subnet is listed in [Result.Refused], keeps
-// any leak that it has, and does not stop the rest.
+// any leak that it has, and does not stop the rest. That leak still follows its
+// router's gateway, so that it never points at an address that was given up.
 //
 // want is called as in [Manager.Reconcile].
 func (m *Manager) Sync(ctx context.Context, want func(context.Context) ([]leak.Subnet, error)) (Result, error) {

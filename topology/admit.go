@@ -16,6 +16,9 @@ func (d *Draft) admit(subnets ...leak.Subnet) error {
 			return err
 		}
 	}
+	if err := d.next.ledger.foreign; err != nil {
+		return err
+	}
 	pins := make([]string, len(subnets))
 	newLinks := map[string]bool{}
 	for i, s := range subnets {

@@ -73,7 +73,7 @@ func (a *auditor) auditRouter() {
 	settings := a.domain.Settings
 	a.refusal(leak.Broken, a.domain.BGPRouter.Ready(settings))
 	for _, name := range slices.Sorted(maps.Keys(settings.Providers)) {
-		if _, exists := a.router.port(name); !exists {
+		if !a.router.hasPort(name) {
 			a.refusal(leak.Warning, noSuchProvider(a.name, name))
 		}
 	}
@@ -99,7 +99,7 @@ func (a *auditor) auditLeak(l leak.Leak) {
 	pin := a.record(l.SubnetID).pin
 	own := a.cloud.routerOf(l, pin)
 	discarding := pathOf(l, a.domain.Settings).nextHop == discard
-	_, connected := a.router.port(l.Provider)
+	connected := a.router.hasPort(l.Provider)
 	switch holder, held := a.cloud.holder(l.Provider, l.NextHop, own); {
 	case held && (own == nil || holder.router != own) && !discarding:
 		a.report(leak.NextHopTaken, leak.Critical, l.SubnetID,

@@ -34,6 +34,10 @@ func (d *Draft) Configure(edit func(*leak.Settings)) error {
 	if !n.ledger.lost && sameSettings(s, before.Settings) {
 		return nil
 	}
+	if n.ledger.lost && n.ledger.addedRaw == "" && before.Settings.Advertise == leak.Prefixes {
+		d.warnings = append(d.warnings, finding(leak.Orphan, leak.Warning, "",
+			"the lost ledger knew whether it had added static to a provider port's redistribute list; remove that by hand after the last leak"))
+	}
 	n.ledger.lost = false
 	n.domain.Settings, n.domain.BGPRouter = s, n.router.rules(n.name, s, n.ledger.added)
 	if err := d.checkProviders(before.Settings); err != nil {
@@ -103,7 +107,7 @@ func sameSettings(a, b leak.Settings) bool {
 func (d *Draft) checkProviders(before leak.Settings) error {
 	providers := d.next.domain.Settings.Providers
 	for _, name := range slices.Sorted(maps.Keys(providers)) {
-		if _, exists := d.next.router.port(name); !exists && !slices.Equal(providers[name], before.Providers[name]) {
+		if !d.next.router.hasPort(name) && !slices.Equal(providers[name], before.Providers[name]) {
 			return noSuchProvider(d.next.name, name)
 		}
 	}

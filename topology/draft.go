@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -40,14 +41,42 @@ func (d *Draft) Enable(subnets ...leak.Subnet) error {
 	return nil
 }
 
-// Reconcile is [Draft.Enable], except that it keeps the leak of a subnet whose
-// router has lost its gateway, and records the loss.
+// Reconcile is [Draft.Enable], except that a leak whose router has lost or
+// changed its gateway follows it, as in [Draft.SetGateways]. What would have
+// been a refusal is then a warning.
 func (d *Draft) Reconcile(s leak.Subnet) error {
-	if !d.gatewayGone(s) {
-		return d.Enable(s)
+	err := d.Enable(s)
+	if err == nil || d.next.gatewaysCanChange() != nil || !d.followAnyway(s) {
+		return err
 	}
-	d.loseGateway(d.next.record(s.ID).leak)
-	return about(s.ID, d.next.settingsKnown())
+	if !errors.Is(err, leak.ErrNoGateway) {
+		d.warn(leak.Broken, err)
+	}
+	return nil
+}
+
+// followAnyway is for a refused subnet. Whatever else is wrong with its leak,
+// that must not be left pointing at an address that its router has given up.
+// It reports whether that was the case.
+func (d *Draft) followAnyway(s leak.Subnet) bool {
+	l, leaked := d.next.domain.Lookup(s.ID)
+	if !leaked || !sameButForGateways(l, s) || s.Validate() != nil && !d.gatewayGone(s) ||
+		!l.GatewayLost && slices.Contains(s.Router.Gateways, l.NextHop) {
+		return false
+	}
+	if d.follow(l, s) != nil {
+		d.loseGateway(l)
+	}
+	return true
+}
+
+// gatewaysCanChange reports whether routes can follow their records now. They
+// can when the BGP router is gone, since they went with it.
+func (s *State) gatewaysCanChange() error {
+	if errors.Is(s.router.fault, leak.ErrAmbiguous) {
+		return s.router.fault
+	}
+	return s.settingsKnown()
 }
 
 // Disable ends the leaks of these subnets, and removes whatever rows they have.
@@ -70,9 +99,10 @@ func (d *Draft) SetGateways(match func(leak.Leak) bool, gateways []netip.Addr) e
 	for _, id := range d.matching(match) {
 		l, alive := d.next.domain.Lookup(id)
 		if !alive {
+			d.warn(leak.Critical, d.next.record(id).damage)
 			continue
 		}
-		if err := d.next.settingsKnown(); err != nil {
+		if err := d.next.gatewaysCanChange(); err != nil {
 			return err
 		}
 		s := l.Subnet()
@@ -107,8 +137,8 @@ func (d *Draft) follow(l leak.Leak, s leak.Subnet) error {
 		}
 		l.NextHop, l.GatewayLost = hop, false
 		provider, err := d.next.domain.Provider(l)
-		if err == nil {
-			l.Provider = provider
+		if err == nil || d.next.router.fault != nil { // a repair finds the port, once the router is back
+			l.Provider = cmp.Or(provider, l.Provider)
 			d.update(l)
 			return nil
 		}

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
@@ -18,7 +19,8 @@ import (
 // port is then noticed at the next full read.
 const maxListedPorts = 256
 
-func (s *State) ledgerGuard() ovsdb.Operation {
+// ledgerGuard guards the revision, the settings and the given records.
+func (s *State) ledgerGuard(records map[string]string) ovsdb.Operation {
 	switch l := s.ledger; {
 	case l.uuid == "":
 		return wire.Absent(wire.AddressSet, "name", ledger.Name(s.name))
@@ -26,6 +28,7 @@ func (s *State) ledgerGuard() ovsdb.Operation {
 		return wire.Exists(wire.AddressSet, l.uuid, wire.Equal("external_ids", wire.Map(l.unsealed)))
 	default:
 		header := map[string]string{ledger.KeyVersion: ledger.Version, ledger.KeyRevision: l.revision}
+		maps.Copy(header, records)
 		if l.settings != "" {
 			header[ledger.KeySettings] = l.settings
 		}
@@ -46,11 +49,10 @@ func (p *planner) relyOnSwitch(r *record) {
 }
 
 func (p *planner) relyOnRoute(subnetID string, r route) {
-	if !p.narrow {
+	s := p.set(routeRows, r.parent)
+	if s.keep = append(s.keep, r.uuid); !p.narrow {
 		return
 	}
-	s := p.set(routeRows, r.parent)
-	s.keep = append(s.keep, r.uuid)
 	empty := ovsdb.Row{"policy": wire.Set(), "route_table": ""}
 	where := []ovsdb.Condition{
 		wire.Equal("ip_prefix", r.prefix.String()), wire.Equal("nexthop", r.nextHop),
@@ -65,11 +67,13 @@ func (p *planner) relyOnRoute(subnetID string, r route) {
 }
 
 func (p *planner) relyOnPort(kind *rowKind, port row, sw string) {
+	if p.narrow || kind == routerPortRows { // those share one guard, however many
+		s := p.set(kind, port.parent)
+		s.keep = append(s.keep, port.uuid)
+	}
 	if !p.narrow {
 		return
 	}
-	s := p.set(kind, port.parent)
-	s.keep = append(s.keep, port.uuid)
 	where := []ovsdb.Condition{marked(p.base.name)}
 	for column, value := range kind.columns(p.base.name, sw) {
 		switch column {
@@ -88,7 +92,7 @@ func (p *planner) relyOnPort(kind *rowKind, port row, sw string) {
 }
 
 func (p *planner) allGuards() []ovsdb.Operation {
-	guards := append([]ovsdb.Operation{p.base.ledgerGuard()}, p.guards...)
+	guards := append([]ovsdb.Operation{p.base.ledgerGuard(p.reliedOn)}, p.guards...)
 	for _, s := range p.sets {
 		// A mutation of a parent that is gone would commit, and do nothing.
 		if members := slices.Concat(s.keep, s.remove); len(members) > 0 {
@@ -135,8 +139,13 @@ func (s *State) surroundingGuards() []ovsdb.Operation {
 		wire.Exactly(wire.Router, []string{b.uuid}, wire.Equal("name", s.name)),
 		wire.Exists(wire.Router, b.uuid, where...),
 	}
-	if b.version != "" {
+	switch {
+	case b.version != "":
 		guards = append(guards, wire.Exists(wire.Global, b.global, wire.Includes("options", wire.Pair(optVersion, b.version))))
+	case len(b.globalOptions) > 0: // northd may yet report a version that is too old
+		guards = append(guards, wire.Exists(wire.Global, b.global, wire.Equal("options", wire.Map(b.globalOptions))))
+	case b.global != "":
+		guards = append(guards, wire.Holds(wire.Global, b.global, ovsdb.Row{"options": wire.Map(nil)}))
 	}
 	watched := []ovsdb.Condition{
 		wire.Excludes("external_ids", wire.Pair(ledger.MarkKind, ledger.KindRoute)),

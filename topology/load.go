@@ -45,7 +45,7 @@ func (ld *loader) row(r wire.Row, sound bool) row { return row{r.UUID(), ld.pare
 
 func (ld *loader) loadRouter() {
 	for _, r := range ld.rows(qGlobal) {
-		ld.router.global, ld.router.version = r.UUID(), r.Key("options", optVersion)
+		ld.router.global, ld.router.version, ld.router.globalOptions = r.UUID(), r.Key("options", optVersion), r.Map("options")
 	}
 	switch rows := ld.rows(qRouter); len(rows) {
 	case 0:

@@ -52,7 +52,10 @@ func (p *planner) plan() Plan {
 		steps:   slices.Concat(p.removals, settings, p.others),
 		outcome: p.outcome, next: p.next,
 		guards: p.allGuards(), nameGuards: p.nameGuards,
-		guarded: p.narrow && p.base.ledger.uuid != "" && p.base.admitting() == nil,
+		guarded: p.narrow && p.base.ledger.uuid != "" && p.base.router.global != "" && p.base.admitting() == nil,
+	}
+	if p.base.ledger.foreign != nil {
+		return plan
 	}
 	plan.writes = p.rowWrites()
 	if len(plan.writes) > 0 || len(p.keys) > 0 || len(p.dropped) > 0 || p.fence && (p.base.ledger.uuid != "" || p.base.router.fault == nil) {
@@ -77,6 +80,9 @@ func (p *planner) fault(code leak.Code, severity leak.Severity, subnetID, format
 func (p *planner) planSubnet(id string) {
 	before, after := p.base.record(id), p.next.record(id)
 	p.next.leftovers.Delete(id)
+	if before != nil && before.stored && p.narrow {
+		p.reliedOn[ledger.LeakPrefix+id] = before.text
+	}
 	if !after.alive() {
 		p.pruneRoutes(id, before)
 		if after == nil && before != nil {

@@ -27,6 +27,7 @@ type bgpRouter struct {
 	watched []string
 
 	global, version string // NB_Global's UUID, and what northd wrote there
+	globalOptions   map[string]string
 }
 
 const default4, default6 = "0.0.0.0/0", "::/0"
@@ -53,12 +54,8 @@ func (p port) options() map[string]string {
 	return options
 }
 
-func (b *bgpRouter) port(name string) (port, bool) {
-	i, ok := slices.BinarySearchFunc(b.ports, name, func(p port, name string) int { return strings.Compare(p.name, name) })
-	if !ok {
-		return port{}, false
-	}
-	return b.ports[i], true
+func (b *bgpRouter) hasPort(name string) bool {
+	return slices.ContainsFunc(b.ports, func(p port) bool { return p.name == name })
 }
 
 // rules returns the router as admission sees it: with the provider addresses

@@ -153,13 +153,15 @@ func (s *State) Confirm(subnetIDs ...string) []ovsdb.Operation {
 	if s.ledger.uuid == "" || s.admitting() != nil {
 		return nil
 	}
-	guards := []ovsdb.Operation{s.ledgerGuard()}
+	var guards []ovsdb.Operation
+	records := map[string]string{}
 	for _, id := range subnetIDs {
 		if r := s.record(id); r.alive() {
 			guards = append(guards, wire.Exists(wire.Switch, r.pin))
+			records[ledger.LeakPrefix+id] = r.text
 		}
 	}
-	return guards
+	return append(guards, s.ledgerGuard(records))
 }
 
 // Waiting returns the IDs of the writers that were waiting for their turn.

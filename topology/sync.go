@@ -78,20 +78,8 @@ func (run *syncer) one(s leak.Subnet) {
 	if errors.Is(err, leak.ErrPartialNetwork) && run.admit(run.bySwitch[s.Network.Switch]...) == nil {
 		err = nil
 	}
-	if err == nil {
+	if err == nil || run.followAnyway(s) && errors.Is(err, leak.ErrNoGateway) {
 		return
-	}
-	// A leak that stays must not be left pointing at an address that its
-	// router has given up, whatever else is wrong with it.
-	l, leaked := run.next.domain.Lookup(s.ID)
-	if leaked && sameButForGateways(l, s) && (s.Validate() == nil || run.gatewayGone(s)) &&
-		(l.GatewayLost || !slices.Contains(s.Router.Gateways, l.NextHop)) {
-		if run.follow(l, s) != nil {
-			run.loseGateway(l)
-		}
-		if errors.Is(err, leak.ErrNoGateway) {
-			return
-		}
 	}
 	run.refused[s.ID] = err
 }

@@ -34,8 +34,9 @@ type txn struct {
 	guardedSwitches    map[string]bool
 	editedPorts        map[string]bool
 
-	keys    map[string]string // to write to the ledger
-	dropped []string          // to remove from it
+	reliedOn map[string]string // in the ledger, which people can edit too
+	keys     map[string]string // to write to it
+	dropped  []string          // to remove from it
 }
 
 type setKey struct {
@@ -50,7 +51,10 @@ type set struct {
 }
 
 func newTxn() txn {
-	return txn{setOf: map[setKey]*set{}, guardedSwitches: map[string]bool{}, editedPorts: map[string]bool{}, keys: map[string]string{}}
+	return txn{
+		setOf: map[setKey]*set{}, guardedSwitches: map[string]bool{}, editedPorts: map[string]bool{},
+		reliedOn: map[string]string{}, keys: map[string]string{},
+	}
 }
 
 func (t *txn) set(kind *rowKind, parent string) *set {
@@ -102,13 +106,11 @@ func (t *txn) rowWrites() []ovsdb.Operation {
 	return ops
 }
 
-// ledgerWrites stores the keys under a new revision. It creates the ledger,
-// unless that would hide its loss.
+// ledgerWrites stores the keys under a new revision, creating the ledger if
+// need be. One that was lost comes back without settings, so that it stays lost
+// until they are configured, even when its last route goes.
 func (p *planner) ledgerWrites() []ovsdb.Operation {
 	l := &p.next.ledger
-	if l.uuid == "" && l.lost {
-		return nil
-	}
 	l.revision, l.unsealed = wire.NewUUID(), nil
 	p.keys[ledger.KeyRevision] = l.revision
 	if l.uuid != "" {
@@ -116,7 +118,16 @@ func (p *planner) ledgerWrites() []ovsdb.Operation {
 		return []ovsdb.Operation{wire.Mutate(wire.AddressSet, wire.Is(l.uuid),
 			wire.Remove("external_ids", wire.Set(replaced...)), wire.Add("external_ids", wire.Map(p.keys)))}
 	}
-	l.uuid, l.settings = wire.NewUUID(), ledger.EncodeSettings(p.next.domain.Settings, "")
-	p.keys[ledger.KeyVersion], p.keys[ledger.KeySettings] = ledger.Version, l.settings
+	l.uuid, p.keys[ledger.KeyVersion] = wire.NewUUID(), ledger.Version
+	if !l.lost {
+		l.settings = ledger.EncodeSettings(p.next.domain.Settings, "")
+		p.keys[ledger.KeySettings] = l.settings
+	}
+	for _, id := range p.next.records.Keys() {
+		if copied := *p.next.record(id); !copied.stored {
+			copied.stored, p.keys[ledger.LeakPrefix+id] = true, copied.text
+			p.next.records.Set(id, &copied)
+		}
+	}
 	return []ovsdb.Operation{wire.Insert(wire.AddressSet, l.uuid, ovsdb.Row{"name": ledger.Name(p.next.name), "external_ids": wire.Map(p.keys)})}
 }

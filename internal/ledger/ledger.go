@@ -32,7 +32,9 @@ const (
 
 	KindRoute = "route"
 	KindLink  = "link"
-	KindBase  = "base" // the BGP router and its way to the provider network
+	// KindBase marks the BGP router and its way to the provider network. Those
+	// rows have no MarkRouter, since no repair may delete them.
+	KindBase = "base"
 )
 
 // Name returns the name of a BGP router's ledger. Different routers get
