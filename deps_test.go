@@ -25,7 +25,7 @@ const (
 var core = map[string][]string{
 	"overlap":   {netipx, btree},
 	"leak":      {module + "overlap", btree},
-	"topology":  {module + "leak", ovsdb, wire, ledger},
+	"topology":  {module + "leak", btree, ovsdb, wire, ledger},
 	"lifecycle": {module + "overlap", module + "leak", module + "topology", ovsdb, wire, ledger},
 	"ovnfake":   {ovsdb}, // none of ours: it is an independent witness
 

@@ -16,8 +16,8 @@ func (d *Draft) admit(subnets ...leak.Subnet) error {
 			return err
 		}
 	}
-	if err := d.next.ledger.foreign; err != nil {
-		return err
+	if len(subnets) == 0 {
+		return d.next.ledger.foreign
 	}
 	pins := make([]string, len(subnets))
 	newLinks := map[string]bool{}

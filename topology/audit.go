@@ -77,13 +77,9 @@ func (a *auditor) auditRouter() {
 			a.refusal(leak.Warning, noSuchProvider(a.name, name))
 		}
 	}
-	if settings.Advertise != leak.Prefixes {
-		return
-	}
-	for _, r := range a.router.routes {
-		if port := a.exit(r); a.providers[port] > 0 {
-			a.report(leak.ForeignRoute, leak.Warning, "",
-				"someone else's %v leaves by provider port %q, so it is advertised with the leaks; delete it, or filter it in the BGP daemon", r.path, port)
+	for name, leaks := range a.providers {
+		if leaks > 0 && settings.Advertise == leak.Prefixes {
+			a.findings = append(a.findings, a.alsoAdvertised(name)...)
 		}
 	}
 }

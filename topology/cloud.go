@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -56,7 +57,7 @@ func cloudQuery() []ovsdb.Operation {
 	return []ovsdb.Operation{
 		wire.Select(wire.Router, []string{"name", "ports", "nat", "static_routes"}),
 		wire.Select(wire.RouterPort, []string{"name", "networks"}),
-		wire.Select(wire.SwitchPort, []string{"name", "type", "addresses", "dynamic_addresses", "options", "tag"}),
+		wire.Select(wire.SwitchPort, []string{"name", "type", "addresses", "dynamic_addresses", "options", "tag", "tag_request"}),
 		wire.Select(wire.NAT, []string{"type", "external_ip", "logical_ip"}),
 		wire.Select(wire.StaticRoute, []string{"ip_prefix"}),
 	}
@@ -122,7 +123,7 @@ func loadCloud(switches []wire.Row, results []ovsdb.OperationResult) *cloud {
 func segmentOf(sw wire.Row, ports map[string]wire.Row) string {
 	for _, uuid := range sw.Strings("ports") {
 		if p := ports[uuid]; p.String("type") == "localnet" {
-			return fmt.Sprint(p.Key("options", "network_name"), " ", p.Int("tag"))
+			return fmt.Sprint(p.Key("options", "network_name"), " ", cmp.Or(p.Int("tag_request"), p.Int("tag")))
 		}
 	}
 	return sw.UUID()

@@ -165,6 +165,9 @@ func (p *planner) planProviders() {
 		}
 		after.networks, a.Networks = before.withNetworks(settings.Providers[before.name], a.Networks)
 		after.redistribute = before.redistribute.withStatic(wantStatic, n.router.redistribute, &a)
+		if wantStatic && after.redistribute != before.redistribute {
+			p.warnings = append(p.warnings, n.alsoAdvertised(before.name)...)
+		}
 		if len(a.Networks) > 0 || a.Redistribute != "" {
 			added[before.name] = a
 		}

@@ -85,6 +85,23 @@ func (s *State) exit(r foreignRoute) string {
 	return r.port
 }
 
+// alsoAdvertised reports the routes of others that "static" on a port takes along.
+func (s *State) alsoAdvertised(port string) (findings []leak.Finding) {
+	for _, r := range s.router.routes {
+		switch hop, _ := netip.ParseAddr(r.nextHop); {
+		case s.exit(r) == port:
+			findings = append(findings, finding(leak.ForeignRoute, leak.Warning, "",
+				"someone else's %v leaves by provider port %q, so it is advertised with the leaks; delete it, or filter it in the BGP daemon", r.path, port))
+		case r.port == "" && hop.Is6() && hop.IsLinkLocalUnicast():
+			// Every port has that network, and northd takes the first in hash
+			// order. Neutron's default route is like this.
+			findings = append(findings, finding(leak.ForeignRoute, leak.Warning, "",
+				"someone else's %v has no output port, so OVN may pick provider port %q and advertise it with the leaks; set its output_port, or filter it in the BGP daemon", r.path, port))
+		}
+	}
+	return findings
+}
+
 // staticIsSafe reports whether a port may redistribute static routes. Before
 // 25.03.2, northd writes a prefix once for each route that has it, breaks an
 // index of the Southbound database, and retries for ever: the whole cloud stops
