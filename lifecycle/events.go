@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/netip"
+	"reflect"
 	"slices"
 
 	"github.com/ovnleak/ovnleak/leak"
@@ -21,7 +22,7 @@ type Event interface {
 // concerns no leak is no error.
 func (m *Manager) Handle(ctx context.Context, e Event) (Result, error) {
 	return m.change(ctx, "Handle", fromCache, func(context.Context) (intent, error) {
-		if e == nil {
+		if v := reflect.ValueOf(e); e == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 			return intent{}, errNil("the event")
 		}
 		return intent{draft: e.draft}, e.validate()
