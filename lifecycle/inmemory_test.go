@@ -281,6 +281,7 @@ func inMemoryModels() map[string]model.Model {
 			Addresses        []string          `ovsdb:"addresses"`
 			DynamicAddresses *string           `ovsdb:"dynamic_addresses"`
 			Tag              *int              `ovsdb:"tag"`
+			TagRequest       *int              `ovsdb:"tag_request"`
 			Options          map[string]string `ovsdb:"options"`
 			ExternalIDs      map[string]string `ovsdb:"external_ids"`
 		}{},
