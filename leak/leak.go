@@ -67,7 +67,7 @@ func (s Subnet) Validate() error {
 	}
 	family := Family(s.CIDR.Addr())
 	switch {
-	case s.Network.Type != Geneve:
+	case s.Network.Type != Geneve && !s.bare():
 		return s.refuse(ErrNotGeneve, "leak only subnets of geneve networks",
 			"its network %q has type %.40q", s.Network.ID, s.Network.Type)
 	case s.Router.ID == "":

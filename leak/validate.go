@@ -40,8 +40,8 @@ func (s Subnet) validateFields() error {
 		optional   bool
 	}{
 		{"its ID", s.ID, false},
-		{"its network's ID", s.Network.ID, false},
-		{"its switch name", s.Network.Switch, false},
+		{"its network's ID", s.Network.ID, s.bare()},
+		{"its switch name", s.Network.Switch, s.bare()},
 		{"its router's ID", s.Router.ID, true},
 	} {
 		if problem := nameProblem(f.name); problem != "" && (f.name != "" || !f.optional) {
@@ -62,6 +62,10 @@ func (s Subnet) validateFields() error {
 	}
 	return nil
 }
+
+// bare reports whether the host knows of neither a router nor a network for s.
+// The missing router is then the better reason to give.
+func (s Subnet) bare() bool { return s.Router.ID == "" && s.Network.ID == "" && s.Network.Type == "" }
 
 // special is the address space that no tenant subnet may touch.
 var special = [...]struct {

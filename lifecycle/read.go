@@ -44,6 +44,21 @@ func (m *Manager) Lookup(ctx context.Context, subnetID string) (_ leak.Leak, _ b
 	return state.Lookup(subnetID)
 }
 
+// CheckEach is [Manager.Check] for each subnet on its own, from one read. It
+// returns a refusal or nil for each, in order.
+func (m *Manager) CheckEach(ctx context.Context, subnets ...leak.Subnet) (refusals []error, err error) {
+	c := m.begin("CheckEach")
+	defer c.end(&err)
+	state, err := c.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range subnets {
+		refusals = append(refusals, state.Draft(m.cfg.Owner).Enable(s))
+	}
+	return refusals, nil
+}
+
 // Audit returns what an operator should know about the leaks, the worst first.
 // [leak.Code] lists what it looks for. It reads every port in the database.
 func (m *Manager) Audit(ctx context.Context) (_ []Finding, err error) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
@@ -77,7 +78,7 @@ func (d *Draft) Apply(settings leak.Settings, subnets []leak.Subnet) error {
 // canonical returns a copy of s with its lists sorted and without repeats.
 func canonical(s leak.Settings) leak.Settings {
 	tidy := func(list []netip.Prefix) []netip.Prefix {
-		return slices.Compact(slices.SortedFunc(slices.Values(list), comparePrefixes))
+		return slices.Compact(slices.SortedFunc(slices.Values(list), wire.ComparePrefixes))
 	}
 	providers := s.Providers
 	s.Reserved, s.Providers = tidy(s.Reserved), nil
@@ -91,13 +92,6 @@ func canonical(s leak.Settings) leak.Settings {
 		s.Providers[port] = tidy(addrs)
 	}
 	return s
-}
-
-func comparePrefixes(a, b netip.Prefix) int {
-	if c := a.Addr().Compare(b.Addr()); c != 0 {
-		return c
-	}
-	return a.Bits() - b.Bits()
 }
 
 func sameSettings(a, b leak.Settings) bool {

@@ -3,6 +3,7 @@
 package wire
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -175,4 +176,9 @@ func ByUUID(result ovsdb.OperationResult) map[string]Row {
 		rows[Row(r).UUID()] = Row(r)
 	}
 	return rows
+}
+
+// ComparePrefixes orders prefixes by address, and then by length.
+func ComparePrefixes(a, b netip.Prefix) int {
+	return cmp.Or(a.Addr().Compare(b.Addr()), a.Bits()-b.Bits())
 }

@@ -1,0 +1,258 @@
+package neutron
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+// namePrefix starts the name of the row of a network or router; its ID follows.
+const namePrefix = "neutron-"
+
+// ext returns one of the values that Neutron keeps in a row's external_ids.
+func ext(r wire.Row, key string) string { return r.Key("external_ids", "neutron:"+key) }
+
+// loader makes a cloud of rows. It goes by references and names where it can,
+// since the external_ids differ between Neutron's releases.
+type loader struct {
+	*Cloud
+	peers    map[string]port           // by the name of the router port
+	dhcp     map[string]string         // subnet ID by the UUID of a DHCP_Options row
+	gateways map[string]netip.Addr     // by subnet ID: where DHCP tells its hosts to send
+	best     map[addressed]port        // the port to believe about a subnet
+	networks map[netip.Prefix][]string // the IDs of those that have a port in the CIDR
+}
+
+// port is a switch port of one of Neutron's networks.
+type port struct {
+	wire.Row
+	networkID string
+}
+
+type addressed struct {
+	networkID string
+	cidr      netip.Prefix
+}
+
+func (p port) cidrs() []netip.Prefix { return wire.ParsePrefixes(strings.Fields(ext(p.Row, "cidrs"))) }
+
+func (p port) scope(a netip.Addr) string {
+	if a.Is4() {
+		return ext(p.Row, "subnet_pool_addr_scope4")
+	}
+	return ext(p.Row, "subnet_pool_addr_scope6")
+}
+
+// compare orders ports by how well they speak for their subnet. A server's port
+// may be another project's, and keeps the scope that it was made with.
+func (p port) compare(q port) int {
+	rank := func(p port) int { return slices.Index([]string{"localport", "router"}, p.String("type")) }
+	return cmp.Or(rank(q)-rank(p), strings.Compare(p.String("name"), q.String("name")))
+}
+
+func load(results []ovsdb.OperationResult) *Cloud {
+	ld := loader{
+		Cloud: &Cloud{Networks: map[string]Network{}, Subnets: map[string]Subnet{}, Routers: map[string]Router{}},
+		peers: map[string]port{}, dhcp: map[string]string{}, gateways: map[string]netip.Addr{},
+		best: map[addressed]port{}, networks: map[netip.Prefix][]string{},
+	}
+	for _, r := range wire.Rows(results[qDHCP]) {
+		ld.loadDHCP(r)
+	}
+	switchPorts := wire.ByUUID(results[qSwitchPorts])
+	for _, r := range wire.Rows(results[qSwitches]) {
+		ld.loadNetwork(r, switchPorts)
+	}
+	routerPorts, nats := wire.ByUUID(results[qRouterPorts]), wire.ByUUID(results[qNAT])
+	routers := wire.Rows(results[qRouters])
+	slices.SortFunc(routers, func(a, b wire.Row) int { return strings.Compare(a.String("name"), b.String("name")) })
+	for _, r := range routers {
+		ld.loadRouter(r, routerPorts, nats)
+	}
+	ld.finish()
+	return ld.Cloud
+}
+
+func (ld *loader) loadDHCP(r wire.Row) {
+	id := r.Key("external_ids", "subnet_id")
+	if id == "" {
+		return
+	}
+	ld.dhcp[r.UUID()] = id
+	if r.Key("external_ids", "port_id") != "" {
+		return // one port's own options
+	}
+	cidr, _ := wire.ParsePrefix(r.String("cidr"))
+	ld.Subnets[id] = Subnet{ID: id, CIDR: cidr.Masked(), NetworkID: ext(r, "network_id")}
+	ld.gateways[id], _ = netip.ParseAddr(r.Key("options", "router"))
+}
+
+func (ld *loader) loadNetwork(r wire.Row, ports map[string]wire.Row) {
+	id, ok := strings.CutPrefix(r.String("name"), namePrefix)
+	if !ok {
+		return
+	}
+	n := Network{ID: id, Name: ext(r, "network_name"), Switch: r.String("name")}
+	implied := leak.Geneve // older releases do not write the type
+	for _, uuid := range r.Strings("ports") {
+		p := port{ports[uuid], id}
+		switch p.String("type") {
+		case "localnet":
+			if implied = "flat"; cmp.Or(p.Int("tag_request"), p.Int("tag")) != 0 {
+				implied = "vlan"
+			}
+		case "router":
+			ld.peers[p.Key("options", "router-port")] = p
+		}
+		for _, column := range []string{"dhcpv4_options", "dhcpv6_options"} {
+			if s, ok := ld.Subnets[ld.dhcp[p.String(column)]]; ok && s.NetworkID == "" {
+				s.NetworkID = id
+				ld.Subnets[s.ID] = s
+			}
+		}
+		for _, addr := range p.cidrs() {
+			key := addressed{id, addr.Masked()}
+			best, seen := ld.best[key]
+			if !seen {
+				n.CIDRs, ld.networks[key.cidr] = append(n.CIDRs, key.cidr), append(ld.networks[key.cidr], id)
+			}
+			if !seen || p.compare(best) < 0 {
+				ld.best[key] = p
+			}
+		}
+	}
+	n.Type = cmp.Or(leak.NetworkType(ext(r, "provnet-network-type")), implied)
+	ld.Networks[id] = n
+}
+
+func (ld *loader) loadRouter(r wire.Row, ports, nats map[string]wire.Row) {
+	id, ok := strings.CutPrefix(r.String("name"), namePrefix)
+	if !ok {
+		return
+	}
+	router := Router{ID: id, Name: ext(r, "router_name"), AdminUp: r.Bool("enabled", true)}
+	for _, uuid := range r.Strings("ports") {
+		p := ports[uuid]
+		peer := ld.peers[p.String("name")]
+		if peer.networkID == "" {
+			peer.networkID = strings.TrimPrefix(ext(p, "network_name"), namePrefix)
+		}
+		external := strings.EqualFold(ext(p, "is_ext_gw"), "true") || ext(peer.Row, "device_owner") == "network:router_gateway" ||
+			ext(r, "gw_port_id") != "" && p.String("name") == "lrp-"+ext(r, "gw_port_id")
+		addrs := slices.DeleteFunc(p.Prefixes("networks"), func(a netip.Prefix) bool { return a.Addr().IsLinkLocalUnicast() })
+		for _, a := range addrs {
+			if external {
+				router.Gateways = append(router.Gateways, Gateway{a, peer.networkID, peer.scope(a.Addr())})
+			}
+		}
+		ld.loadSubnets(id, external, strings.Fields(ext(p, "subnet_ids")), addrs, peer)
+	}
+	for _, uuid := range r.Strings("nat") {
+		ld.loadNAT(&router, nats[uuid])
+	}
+	slices.SortFunc(router.Gateways, func(a, b Gateway) int { return wire.ComparePrefixes(a.Addr, b.Addr) })
+	slices.SortFunc(router.SNAT, wire.ComparePrefixes)
+	router.SNAT = slices.Compact(router.SNAT)
+	ld.Routers[id] = router
+}
+
+// loadSubnets takes in the subnets of one router port.
+func (ld *loader) loadSubnets(routerID string, external bool, ids []string, addrs []netip.Prefix, peer port) {
+	for id, cidr := range ld.pair(ids, addrs, peer.cidrs()) {
+		s := ld.Subnets[id]
+		s.ID, s.CIDR, s.NetworkID = id, cidr, cmp.Or(peer.networkID, s.NetworkID)
+		switch {
+		case external || len(s.RouterIDs) > 0 && (s.RouterIDs[0] == routerID || s.RouterIDs[len(s.RouterIDs)-1] == routerID):
+		case slices.ContainsFunc(addrs, func(a netip.Prefix) bool { return a.Addr() == ld.gateways[id] }):
+			s.RouterIDs = slices.Insert(s.RouterIDs, 0, routerID)
+		default:
+			s.RouterIDs = append(s.RouterIDs, routerID)
+		}
+		ld.Subnets[id] = s
+	}
+}
+
+// pair returns the CIDR of each of a router port's subnets, or the zero prefix
+// where the rows leave it open: a guess could leak the wrong one.
+//
+// The port's addresses are a set, in no useful order. Its peer lists them in
+// the order of the IDs, but is written at another time and may lag.
+func (ld *loader) pair(ids []string, addrs, listed []netip.Prefix) map[string]netip.Prefix {
+	cidrs := make(map[string]netip.Prefix, len(ids))
+	free := map[netip.Prefix]bool{}
+	for _, a := range addrs {
+		free[a.Masked()] = true
+	}
+	inOrder := len(listed) == len(ids)
+	for i, id := range ids {
+		cidrs[id] = ld.Subnets[id].CIDR
+		inOrder = inOrder && free[listed[i].Masked()] && (!cidrs[id].IsValid() || cidrs[id] == listed[i].Masked())
+	}
+	var open []string
+	for i, id := range ids {
+		if inOrder {
+			cidrs[id] = listed[i].Masked()
+		}
+		if delete(free, cidrs[id]); !cidrs[id].IsValid() {
+			open = append(open, id)
+		}
+	}
+	if open = slices.Compact(open); len(open) == 1 && len(free) == 1 {
+		for cidr := range free {
+			cidrs[open[0]] = cidr
+		}
+	}
+	return cidrs
+}
+
+func (ld *loader) loadNAT(router *Router, nat wire.Row) {
+	outside, _ := netip.ParseAddr(nat.String("external_ip"))
+	inside, ok := wire.ParsePrefix(nat.String("logical_ip"))
+	switch {
+	case !ok || !outside.IsValid():
+	case nat.String("type") == "snat":
+		router.SNAT = append(router.SNAT, inside.Masked())
+	case nat.String("type") == "dnat_and_snat":
+		ip := FloatingIP{
+			ID: ext(nat, "fip_id"), Addr: outside, FixedAddr: inside.Addr(), NetworkID: ext(nat, "fip_network_id"),
+			RouterID: router.ID, PortID: cmp.Or(ext(nat, "fip_port_id"), nat.String("logical_port")),
+			Distributed: nat.String("external_mac") != "" && nat.String("logical_port") != "",
+		}
+		for _, g := range router.Gateways {
+			if ip.NetworkID == "" && (g.Addr.Contains(outside) || !slices.ContainsFunc(router.Gateways, func(o Gateway) bool { return o.NetworkID != g.NetworkID })) {
+				ip.NetworkID = g.NetworkID
+			}
+		}
+		ld.FloatingIPs = append(ld.FloatingIPs, ip)
+	}
+}
+
+// finish joins the subnets to their networks and ports.
+func (ld *loader) finish() {
+	sharing := map[netip.Prefix]int{}
+	for _, s := range ld.Subnets {
+		sharing[s.CIDR]++
+	}
+	for id, s := range ld.Subnets {
+		if only := ld.networks[s.CIDR]; s.NetworkID == "" && len(only) == 1 && sharing[s.CIDR] == 1 {
+			s.NetworkID = only[0]
+		}
+		p, hasPort := ld.best[addressed{s.NetworkID, s.CIDR}]
+		if n, ok := ld.Networks[s.NetworkID]; ok && !hasPort && s.CIDR.IsValid() {
+			n.CIDRs = append(n.CIDRs, s.CIDR)
+			ld.Networks[n.ID] = n
+		}
+		s.AddressScope, s.ProjectID = p.scope(s.CIDR.Addr()), ext(p.Row, "project_id")
+		ld.Subnets[id] = s
+	}
+	for _, n := range ld.Networks {
+		slices.SortFunc(n.CIDRs, wire.ComparePrefixes)
+	}
+	slices.SortFunc(ld.FloatingIPs, func(a, b FloatingIP) int { return cmp.Or(a.Addr.Compare(b.Addr), strings.Compare(a.ID, b.ID)) })
+}
