@@ -1,0 +1,180 @@
+// Package ovsconn connects to an OVN database as ovn-nbctl does: with the same
+// addresses and certificates, and to a cluster's leader.
+package ovsconn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+)
+
+// The names of OVN's databases.
+const (
+	Northbound = "OVN_Northbound"
+	Southbound = "OVN_Southbound"
+)
+
+// ErrOptions matches the errors of [Dial] that no server could put right: a
+// malformed address, or a TLS file that is missing or unreadable.
+var ErrOptions = errors.New("bad connection options")
+
+var errClosed = errors.New("the connection is closed")
+
+// Options say where and how to connect.
+type Options struct {
+	// Address is unix:PATH, tcp:HOST[:PORT] or ssl:HOST[:PORT], or a cluster's
+	// list of those with commas between. An entry cid:UUID names the cluster.
+	Address string
+	// Database is [Northbound] or [Southbound].
+	Database string
+	// PrivateKey, Certificate and CACert are the PEM files for ssl: addresses.
+	PrivateKey, Certificate, CACert string
+	// AnyMember accepts a cluster's followers, whose reads can be stale.
+	AnyMember bool
+	// Reconnect connects in the background, and again whenever the connection
+	// is lost or the server falls silent. Dial then does not wait.
+	Reconnect bool
+	// Logger hears of connections made and lost in the background. Nil is quiet.
+	Logger *slog.Logger
+}
+
+// timing holds the waits, which tests shorten.
+type timing struct {
+	dialTimeout  time.Duration // for one member, when there is something else to try
+	probeEvery   time.Duration
+	probeTimeout time.Duration // a server answers nobody during a large transaction
+	grace        time.Duration // how long a transaction waits for a connection
+}
+
+// Conn is a connection to one database. It is safe for concurrent use.
+type Conn struct {
+	opts    Options
+	address address
+	timing  timing
+	log     *slog.Logger
+
+	alive context.Context
+	close context.CancelCauseFunc
+
+	mu      sync.Mutex
+	session *session      // the latest, which may have ended
+	failure error         // why there is no newer one
+	changed chan struct{} // closed when session is replaced
+}
+
+// Dial connects. ctx bounds only the call; [Conn.Close] ends the connection.
+func Dial(ctx context.Context, opts Options) (*Conn, error) {
+	return dial(ctx, opts, timing{
+		dialTimeout:  5 * time.Second,
+		probeEvery:   5 * time.Second,
+		probeTimeout: 30 * time.Second,
+		grace:        3 * time.Second,
+	})
+}
+
+func dial(ctx context.Context, opts Options, t timing) (*Conn, error) {
+	addr, err := parseAddress(opts.Address)
+	if err == nil && slices.ContainsFunc(addr.members, func(m member) bool { return m.method == "ssl" }) {
+		_, err = loadTLS(opts)
+	}
+	if err != nil {
+		return nil, optionsError{err}
+	}
+	c := &Conn{
+		opts: opts, address: addr, timing: t,
+		log:     cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)).With("database", opts.Database),
+		failure: errors.New("no server has answered yet"),
+		changed: make(chan struct{}),
+	}
+	c.alive, c.close = context.WithCancelCause(context.Background())
+	if opts.Reconnect {
+		go c.keep(c.alive, c.log, c.reopen)
+	} else if _, err := c.reopen(ctx); err != nil {
+		c.Close()
+		return nil, fmt.Errorf("connecting to %s: %w", opts.Database, err)
+	}
+	return c, nil
+}
+
+type optionsError struct{ error }
+
+func (e optionsError) Unwrap() []error { return []error{ErrOptions, e.error} }
+
+// Transact runs a transaction. It sends it at most once, and not at all if ctx
+// has ended. With [Options.Reconnect] it first waits a few seconds for a
+// connection, which is enough for a cluster to elect a leader.
+func (c *Conn) Transact(ctx context.Context, ops ...ovsdb.Operation) ([]ovsdb.OperationResult, error) {
+	s, err := c.await(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.transact(ctx, ops...)
+}
+
+// Connected reports whether there is a connection now.
+func (c *Conn) Connected() bool {
+	s, _, _ := c.current()
+	return s != nil
+}
+
+// Close ends the connection, its watches, and the calls that are waiting.
+func (c *Conn) Close() { c.close(errClosed) }
+
+// reopen opens the session that transactions use.
+func (c *Conn) reopen(ctx context.Context) (*session, error) {
+	s, err := c.open(ctx, nil)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.failure = err; err == nil {
+		c.session = s
+		close(c.changed)
+		c.changed = make(chan struct{})
+	}
+	return s, err
+}
+
+// current returns the live session. If there is none it returns a channel that
+// closes when there may be, and the reason.
+func (c *Conn) current() (*session, <-chan struct{}, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.failure != nil:
+		return nil, c.changed, c.failure
+	case c.session.alive.Err() != nil:
+		return nil, c.changed, context.Cause(c.session.alive)
+	}
+	return c.session, nil, nil
+}
+
+// await returns the live session, waiting for one if that can help.
+func (c *Conn) await(ctx context.Context) (*session, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	for deadline := time.Now().Add(c.timing.grace); ; {
+		s, changed, why := c.current()
+		if s != nil {
+			return s, nil
+		}
+		if c.opts.Reconnect {
+			select {
+			case <-changed:
+				continue
+			case <-time.After(time.Until(deadline)):
+			case <-c.alive.Done():
+				why = errClosed
+			case <-ctx.Done():
+				why = fmt.Errorf("%w: %w", why, ctx.Err())
+			}
+		}
+		return nil, fmt.Errorf("not connected to %s: %w", c.opts.Database, why)
+	}
+}
