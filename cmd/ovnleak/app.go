@@ -1,0 +1,143 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/ovnleak/ovnleak/internal/ovsconn"
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/lifecycle"
+)
+
+// app is what every command shares: the global flags and the output streams.
+type app struct {
+	stdout, stderr io.Writer
+
+	flags                           *pflag.FlagSet // the global ones, which follow
+	nb                              string
+	privateKey, certificate, caCert string
+	noLeaderOnly                    bool
+	router, owner                   string
+	timeout                         time.Duration // zero is no limit
+}
+
+func (a *app) addFlags(root *cobra.Command) {
+	a.timeout = 30 * time.Second
+	f := root.PersistentFlags()
+	f.StringVar(&a.nb, "nb", "", "Northbound database's `ADDRESS`: unix:FILE, tcp:HOST:PORT, ssl:HOST:PORT, or a cluster's list with commas (default $OVN_NB_DB)")
+	f.StringVarP(&a.privateKey, "private-key", "p", "", "PEM `FILE` with the private key for an ssl: address")
+	f.StringVar(&a.certificate, "certificate", "", "PEM `FILE` with that key's certificate")
+	f.StringVarP(&a.caCert, "ca-cert", "C", "", "PEM `FILE` with the authority that signed the database's certificate")
+	f.BoolVar(&a.noLeaderOnly, "no-leader-only", false, "accept any member of a cluster, though its answers may be stale")
+	f.StringVar(&a.router, "router", lifecycle.DefaultRouter, "`NAME` of the BGP router")
+	f.StringVar(&a.owner, "owner", lifecycle.DefaultOwner, "`NAME` recorded as the owner of new leaks")
+	f.VarP((*seconds)(&a.timeout), "timeout", "t", "give up after this `TIME`, such as 30 or 30s; 0 is no limit")
+	a.flags = f
+}
+
+// seconds is a duration flag that also takes a bare number, as ovn-nbctl's does.
+type seconds time.Duration
+
+func (s *seconds) String() string { return time.Duration(*s).String() }
+func (*seconds) Type() string     { return "duration" }
+
+func (s *seconds) Set(text string) error {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return errors.New("give seconds, such as 30, or a duration, such as 1m30s")
+	}
+	*s = seconds(d)
+	return nil
+}
+
+// northbound returns how to reach the Northbound database.
+func (a *app) northbound() (ovsconn.Options, error) {
+	addr := address(a.flags.Lookup("nb"), "OVN_NB_DB")
+	if addr == "" {
+		return ovsconn.Options{}, usagef("no Northbound database: pass --nb ADDRESS or set OVN_NB_DB, to something like unix:/run/ovn/ovnnb_db.sock or ssl:HOST:6641")
+	}
+	return a.database(ovsconn.Northbound, addr), nil
+}
+
+// address returns a flag's value if it was given, and else the variable's. So
+// an empty flag, as from a script's unset variable, never reaches another cloud.
+func address(flag *pflag.Flag, variable string) string {
+	if flag.Changed {
+		return flag.Value.String()
+	}
+	return os.Getenv(variable)
+}
+
+// database returns how to reach either database at an address.
+func (a *app) database(name, addr string) ovsconn.Options {
+	return ovsconn.Options{
+		Address: addr, Database: name, AnyMember: a.noLeaderOnly,
+		PrivateKey: a.privateKey, Certificate: a.certificate, CACert: a.caCert,
+	}
+}
+
+// config returns the manager's configuration.
+func (a *app) config() (lifecycle.Config, error) {
+	if err := cmp.Or(leak.ValidateName("--router", a.router), leak.ValidateName("--owner", a.owner)); err != nil {
+		return lifecycle.Config{}, &usageError{err}
+	}
+	return lifecycle.Config{Router: a.router, Owner: a.owner}, nil
+}
+
+// withTimeout limits ctx to --timeout.
+func (a *app) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	if a.timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, a.timeout)
+}
+
+// session is a connection to the Northbound database, and a manager on it.
+type session struct {
+	nb      lifecycle.Transactor
+	manager *lifecycle.Manager
+}
+
+// connect does one command's work in a session, all within --timeout. A
+// refusal comes back with the command that lifts it, where there is one.
+func (a *app) connect(ctx context.Context, work func(context.Context, session) error) error {
+	options, err := a.northbound()
+	if err != nil {
+		return err
+	}
+	config, err := a.config()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := a.withTimeout(ctx)
+	defer cancel()
+	err = func() error {
+		nb, err := ovsconn.Dial(ctx, options)
+		if err != nil {
+			return err
+		}
+		defer nb.Close()
+		manager, err := lifecycle.New(nb, config)
+		if err != nil {
+			return err
+		}
+		s := session{nb, manager}
+		return a.withRemedy(ctx, s, work(ctx, s))
+	}()
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("gave up after %v (--timeout): %w", a.timeout, err)
+	}
+	return err
+}

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/ovnleak/ovnleak/internal/ovsconn"
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/neutron"
+)
+
+const (
+	exitDone = iota
+	exitFailed
+	exitUsage
+	exitRefused
+	exitConflict
+)
+
+// usageError is a mistake in the command line.
+type usageError struct{ error }
+
+func (e *usageError) Unwrap() error { return e.error }
+
+func usagef(format string, args ...any) error { return &usageError{fmt.Errorf(format, args...)} }
+
+func exitCode(err error) int {
+	var usage *usageError
+	switch {
+	case err == nil:
+		return exitDone
+	case errors.As(err, &usage), errors.Is(err, ovsconn.ErrOptions):
+		return exitUsage
+	case errors.Is(err, leak.ErrConflict):
+		return exitConflict
+	case errors.Is(err, leak.ErrInvalid), errors.Is(err, leak.ErrNotReady),
+		errors.Is(err, neutron.ErrNotFound), errors.Is(err, neutron.ErrAmbiguous):
+		return exitRefused
+	}
+	return exitFailed
+}
+
+// report prints the error that ended a command. A command to paste gets a line
+// of its own.
+func report(w io.Writer, commandPath string, err error) {
+	message, advice := err.Error(), ""
+	if remedy := (*remedyError)(nil); errors.As(err, &remedy) {
+		message = strings.Replace(message, remedy.Error(), remedy.refusal.Error(), 1)
+		advice = fmt.Sprintf("%s:\n  %s\n", remedy.purpose, safe(remedy.command))
+	} else if exitCode(err) == exitUsage {
+		advice = fmt.Sprintf("See '%s --help'.\n", commandPath)
+	}
+	fmt.Fprintf(w, "ovnleak: %s\n%s", safe(message), advice)
+}

@@ -1,0 +1,135 @@
+// Ovnleak makes the tenant subnets of a Neutron cloud reachable from a BGP
+// fabric without NAT. It needs only the address of OVN's Northbound database:
+//
+//	export OVN_NB_DB=unix:/run/ovn/ovnnb_db.sock
+//	ovnleak subnet list
+//	ovnleak subnet set --leak-routes 10.0.0.0/24
+//	ovnleak doctor
+//
+// Run "ovnleak help" for the rest.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// commands make the subcommands. Each file adds its own in an init function.
+var commands []func(*app) *cobra.Command
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// run runs one command line, and returns its exit code.
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRootCommand(&app{stdout: stdout, stderr: stderr})
+	root.SetArgs(args)
+	root.SetIn(stdin)
+
+	// Cobra's own errors have no type. They are the ones from before a command starts.
+	started := false
+	walk(root, func(cmd *cobra.Command) {
+		if body := cmd.RunE; body != nil {
+			cmd.RunE = func(cmd *cobra.Command, args []string) error {
+				started = true
+				return body(cmd, args)
+			}
+		}
+	})
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitDone
+	}
+	if !started {
+		err = &usageError{err}
+	}
+	report(stderr, cmd.CommandPath(), err)
+	return exitCode(err)
+}
+
+func newRootCommand(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "ovnleak",
+		Short: "Make OVN tenant subnets reachable from a BGP fabric",
+		Long: `ovnleak makes the tenant subnets of a Neutron cloud reachable from a BGP fabric
+without NAT. It reads the cloud from OVN's Northbound database, and keeps its
+own records there too.
+
+Exit codes:
+  0  done
+  1  failed
+  2  wrong usage
+  3  refused: an invalid request, an unknown subnet, or a cloud that is not ready
+  4  conflict`,
+		Example: `  export OVN_NB_DB=unix:/run/ovn/ovnnb_db.sock
+  ovnleak subnet list
+  ovnleak subnet set --leak-routes 10.0.0.0/24
+  ovnleak doctor`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetVersionTemplate("ovnleak {{.Version}}\n")
+	a.addFlags(root)
+	for _, newCommand := range commands {
+		root.AddCommand(newCommand(a))
+	}
+	addCompletion(root)
+	walk(root, func(cmd *cobra.Command) {
+		if !cmd.Runnable() {
+			requireSubcommand(cmd)
+		}
+	})
+	return root
+}
+
+func addCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		if cmd.Name() == "completion" {
+			cmd.Example = `  source <(ovnleak completion bash)`
+		}
+	}
+}
+
+// requireSubcommand makes a missing or mistyped subcommand an error. Cobra
+// would print the help and succeed, and a script would carry on.
+func requireSubcommand(group *cobra.Command) {
+	group.Args = cobra.ArbitraryArgs
+	group.SuggestionsMinimumDistance = 2
+	group.RunE = func(cmd *cobra.Command, args []string) error {
+		var names []string
+		for _, sub := range cmd.Commands() {
+			if sub.IsAvailableCommand() {
+				names = append(names, sub.Name())
+			}
+		}
+		choices := "the commands are " + strings.Join(names, ", ")
+		if len(args) == 0 {
+			return usagef("a command is needed; %s", choices)
+		}
+		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+			choices = fmt.Sprintf("did you mean %s?", strings.Join(near, " or "))
+		}
+		return usagef("unknown command %q; %s", args[0], choices)
+	}
+}
+
+func walk(cmd *cobra.Command, visit func(*cobra.Command)) {
+	visit(cmd)
+	for _, sub := range cmd.Commands() {
+		walk(sub, visit)
+	}
+}
