@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ovnleak/ovnleak/internal/server"
+	"github.com/ovnleak/ovnleak/lifecycle"
+)
+
+func init() { commands = append(commands, newServeCommand) }
+
+// serveFlags are the flags of serve.
+type serveFlags struct {
+	listen, tokenFile   string
+	tlsCert, tlsKey     string
+	allowPlain          bool
+	logFormat, logLevel string
+}
+
+func newServeCommand(a *app) *cobra.Command {
+	var flags serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve --token-file FILE",
+		Short: "Serve the leak_routes API, and keep the leaks in step with Neutron",
+		Long: `Serve the leak_routes API, and keep the leaks in step with Neutron: end those
+whose router interface is removed, follow gateways, and restore wiped routes.
+
+With the token in the X-Auth-Token header:
+  GET /v2.0/subnets, GET and PUT /v2.0/subnets/ID, GET /v2.0/extensions
+
+Without it:
+  /healthz  200 while the process runs
+  /readyz   200 while the database is connected and the leaks are followed
+  /metrics  for Prometheus
+
+It starts without the database, and reconnects by itself. --timeout limits each
+request. The token and --tls-cert are read once, at the start. SIGTERM gives
+the requests under way ten seconds to finish, and leaves the leaks in place.`,
+		Example: `  (umask 077; openssl rand -hex 32 > token)
+  ovnleak serve --token-file token &
+  curl -X PUT -H "X-Auth-Token: $(cat token)" -d '{"subnet": {"leak_routes": true}}' \
+    http://127.0.0.1:9698/v2.0/subnets/$SUBNET_ID`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := flags.config(a)
+			if err != nil {
+				return &usageError{err}
+			}
+			return server.Run(cmd.Context(), config)
+		},
+	}
+	f := cmd.Flags()
+	f.StringVar(&flags.listen, "listen", "127.0.0.1:9698", "`HOST:PORT` to listen on; port 0 picks a free one, which is logged")
+	f.StringVar(&flags.tokenFile, "token-file", "", "`FILE` that holds the administrator's token (required)")
+	f.StringVar(&flags.tlsCert, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `FILE`")
+	f.StringVar(&flags.tlsKey, "tls-key", "", "PEM `FILE` with the private key of --tls-cert")
+	f.BoolVar(&flags.allowPlain, "allow-plain-http", false, "listen beyond loopback without TLS, which shows the token to the network")
+	f.StringVar(&flags.logFormat, "log-format", "text", "`FORMAT` of the log on standard error: text or json")
+	f.StringVar(&flags.logLevel, "log-level", "info", "lowest `LEVEL` to log: debug, info, warn or error")
+	completeFlag(cmd, "log-format", "text", "json")
+	completeFlag(cmd, "log-level", "debug", "info", "warn", "error")
+	return cmd
+}
+
+func (f serveFlags) config(a *app) (c server.Config, err error) {
+	if c.Listen, err = server.NewEndpoint(f.listen, f.tlsCert, f.tlsKey, f.allowPlain); err != nil {
+		return c, err
+	}
+	if f.tokenFile == "" {
+		return c, usagef("the API needs a token: pass --token-file FILE")
+	}
+	if c.Token, err = server.ReadToken(f.tokenFile); err != nil {
+		return c, err
+	}
+	if c.Logger, err = f.logger(a); err != nil {
+		return c, err
+	}
+	if c.Northbound, err = a.northbound(); err != nil {
+		return c, err
+	}
+	c.Timeout = a.timeout
+	c.Advise = func(ctx context.Context, nb lifecycle.Transactor, m *lifecycle.Manager, err error) error {
+		return a.withRemedy(ctx, session{nb, m}, err)
+	}
+	c.Manager, err = a.config()
+	return c, err
+}
+
+func (f serveFlags) logger(a *app) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(f.logLevel)) != nil {
+		return nil, usagef("--log-level is debug, info, warn or error, not %q", f.logLevel)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	switch f.logFormat {
+	case "text":
+		return slog.New(slog.NewTextHandler(a.stderr, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(a.stderr, options)), nil
+	}
+	return nil, usagef("--log-format is text or json, not %q", f.logFormat)
+}

@@ -1,0 +1,80 @@
+package server
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/lifecycle"
+	"github.com/ovnleak/ovnleak/neutron"
+	"github.com/ovnleak/ovnleak/restapi"
+)
+
+func newAPI(cfg Config, nb lifecycle.Transactor, m *lifecycle.Manager) (http.Handler, error) {
+	return restapi.New(restapi.Config{
+		Resolver:  neutron.NewResolver(nb, m),
+		Store:     advisingStore{m, func(ctx context.Context, err error) error { return cfg.Advise(ctx, nb, m, err) }},
+		Authorize: restapi.AdminToken(cfg.Token),
+		Logger:    cfg.Logger,
+		Describe: func(ctx context.Context, ids []string) (map[string]restapi.Details, error) {
+			cloud, err := neutron.Read(ctx, nb)
+			if err != nil {
+				return nil, err
+			}
+			details := make(map[string]restapi.Details, len(ids))
+			for _, id := range ids {
+				details[id] = restapi.Details{ProjectID: cloud.Subnets[id].ProjectID} // the rows hold no subnet's name
+			}
+			return details, nil
+		},
+	})
+}
+
+// advisingStore is a manager whose refusals carry the command that lifts them.
+type advisingStore struct {
+	*lifecycle.Manager
+	advise func(context.Context, error) error
+}
+
+func (s advisingStore) Reconcile(ctx context.Context, id string, want func(context.Context) (leak.Subnet, bool, error)) (lifecycle.Result, error) {
+	result, err := s.Manager.Reconcile(ctx, id, want)
+	if err != nil {
+		err = s.advise(ctx, err)
+	}
+	return result, err
+}
+
+// limit gives each request a deadline, unless timeout is zero.
+func limit(timeout time.Duration, next http.Handler) http.Handler {
+	if timeout == 0 {
+		return next
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), timeout)
+		defer cancel()
+		next.ServeHTTP(w, r.WithContext(ctx))
+	})
+}
+
+// logRequests logs each request's route, and never its path, query or headers,
+// any of which could hold a token.
+func logRequests(log *slog.Logger, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		started, recorder := time.Now(), &statusRecorder{w, http.StatusOK}
+		next.ServeHTTP(recorder, r)
+		log.InfoContext(r.Context(), "request", "method", r.Method, "route", r.Pattern,
+			"status", recorder.status, "duration", time.Since(started), "client", r.RemoteAddr)
+	})
+}
+
+type statusRecorder struct {
+	http.ResponseWriter
+	status int
+}
+
+func (r *statusRecorder) WriteHeader(status int) {
+	r.status = status
+	r.ResponseWriter.WriteHeader(status)
+}

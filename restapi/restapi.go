@@ -1,0 +1,161 @@
+// Package restapi serves the leak_routes attribute of subnets as Neutron's API
+// would, so that OpenStack clients can read and set it.
+//
+//	GET /v2.0/subnets             the list, by ascending ID
+//	GET /v2.0/subnets/{id}        one subnet
+//	PUT /v2.0/subnets/{id}        {"subnet": {"leak_routes": true}}
+//	GET /v2.0/extensions          the list, which holds only ovn-bgp
+//	GET /v2.0/extensions/ovn-bgp
+//
+// A subnet has id, network_id, cidr, ip_version and leak_routes. With
+// [Config.Describe] it can also have name, project_id and tenant_id. Each of
+// them filters the list, as in ?leak_routes=true; one that is repeated matches
+// any of its values. The parameter fields picks attributes, and limit and
+// marker make pages.
+//
+// A boolean is true, t, yes, y, on or 1, or false, f, no, n, off or 0, in any
+// case. Setting the value that a subnet already has succeeds, even if it could
+// not be leaked anew. Subnets cannot be created or deleted here.
+//
+// # Errors
+//
+// An error's body is {"NeutronError": {"type": …, "message": …, "detail": ""}}.
+// The type of a refusal is "LeakRoutes" and then its [leak.Reason], as in
+// LeakRoutesOverlap.
+//
+//	400  a malformed request, leak_routes at creation, or [leak.ErrInvalid]
+//	401  [ErrUnauthenticated]
+//	403  [ErrForbidden], or no authorizer
+//	404  no such subnet, extension or path
+//	405  a method that the path does not have
+//	409  [leak.ErrConflict]; the message names the other party
+//	413  a body over 64 KiB
+//	503  [leak.ErrNotReady], or any other failure, whose text is only logged
+package restapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/lifecycle"
+)
+
+// Resolver knows the host's subnets.
+type Resolver interface {
+	// Subnet returns the subnet with this ID, and whether there is one.
+	Subnet(ctx context.Context, id string) (leak.Subnet, bool, error)
+	// Subnets returns them all, in any order.
+	Subnets(ctx context.Context) ([]leak.Subnet, error)
+}
+
+// Store keeps the leak_routes flag. A [*lifecycle.Manager] is one as it is. A
+// host that keeps the flag in its own database supplies its own.
+type Store interface {
+	// Lookup reports whether a subnet is leaked. The leak itself is not used.
+	Lookup(ctx context.Context, subnetID string) (leak.Leak, bool, error)
+	// Leaks returns the leaks, of which only the subnet IDs are used.
+	Leaks(ctx context.Context) ([]leak.Leak, error)
+	// Reconcile calls want, which asks the [Resolver] with the context that it
+	// is given, and makes the subnet leaked or not. It passes on an error from
+	// want. The text of a refusal, which is an error that matches one of package
+	// leak's classes, goes to the client. The result's warnings are logged.
+	Reconcile(ctx context.Context, subnetID string, want func(context.Context) (s leak.Subnet, leaked bool, err error)) (lifecycle.Result, error)
+}
+
+// Details are what a host can tell about a subnet beyond [leak.Subnet]. An
+// empty one is left out of the answer.
+type Details struct {
+	Name      string
+	ProjectID string
+}
+
+// Config is what a handler serves, and to whom.
+type Config struct {
+	Resolver Resolver // required
+	Store    Store    // required
+
+	// Authorize decides on every request. Nil denies them all.
+	Authorize Authorizer
+	// Describe, if set, returns the details of these subnets, by ID.
+	Describe func(ctx context.Context, subnetIDs []string) (map[string]Details, error)
+	// Logger gets a line for each update, and the errors that clients are not
+	// shown. Nil discards them.
+	Logger *slog.Logger
+}
+
+// New returns a handler for the paths under /v2.0/. It sets no deadline: limit
+// the requests' contexts, as [http.TimeoutHandler] does.
+func New(cfg Config) (http.Handler, error) {
+	if cfg.Resolver == nil || cfg.Store == nil {
+		return nil, errors.New("restapi: Config needs a Resolver and a Store")
+	}
+	if cfg.Authorize == nil {
+		cfg.Authorize = func(*http.Request) error { return ErrForbidden }
+	}
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	a := &api{cfg}
+
+	mux := http.NewServeMux()
+	mux.Handle("/", a.route(nil))
+	for path, m := range map[string]methods{
+		"/v2.0/subnets":            {http.MethodGet: a.listSubnets, http.MethodPost: createSubnet},
+		"/v2.0/subnets/{id}":       {http.MethodGet: a.showSubnet, http.MethodPut: a.updateSubnet},
+		"/v2.0/extensions":         {http.MethodGet: listExtensions},
+		"/v2.0/extensions/{alias}": {http.MethodGet: showExtension},
+	} {
+		mux.Handle(path, a.route(m))
+		mux.Handle(path+"/{$}", a.route(m))
+	}
+	return mux, nil
+}
+
+type api struct{ Config }
+
+// object is a JSON object on its way out.
+type object map[string]any
+
+// methods holds what one path does, by HTTP method.
+type methods map[string]func(*http.Request) (object, error)
+
+func (a *api) route(m methods) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		body, err := a.answer(m, r)
+		if err == nil {
+			reply(w, http.StatusOK, body)
+			return
+		}
+		f, hidden := classify(err)
+		if hidden {
+			a.Logger.ErrorContext(r.Context(), "request failed", "route", r.Pattern, "error", err)
+		}
+		f.write(w)
+	}
+}
+
+func (a *api) answer(m methods, r *http.Request) (object, error) {
+	if err := a.Authorize(r); err != nil {
+		return nil, err
+	}
+	method := r.Method
+	if method == http.MethodHead {
+		method = http.MethodGet
+	}
+	switch {
+	case r.ContentLength > maxBody:
+		return nil, errTooLarge
+	case m == nil:
+		return nil, fail(http.StatusNotFound, "HTTPNotFound", "There is no such resource; this API has /v2.0/subnets and /v2.0/extensions.")
+	case m[method] == nil:
+		// POST exists only to be refused in Neutron's way.
+		allowed := slices.DeleteFunc(slices.Sorted(maps.Keys(m)), func(name string) bool { return name == http.MethodPost })
+		return nil, notAllowed(strings.Join(allowed, ", "))
+	}
+	return m[method](r)
+}
