@@ -46,9 +46,8 @@ func exitCode(err error) int {
 // of its own.
 func report(w io.Writer, commandPath string, err error) {
 	message, advice := err.Error(), ""
-	if remedy := (*remedyError)(nil); errors.As(err, &remedy) {
-		message = strings.Replace(message, remedy.Error(), remedy.refusal.Error(), 1)
-		advice = fmt.Sprintf("%s:\n  %s\n", remedy.purpose, safe(remedy.command))
+	if e := (*remedyError)(nil); errors.As(err, &e) {
+		message, advice = strings.Replace(message, e.Error(), e.refusal.Error(), 1), e.String()+"\n"
 	} else if exitCode(err) == exitUsage {
 		advice = fmt.Sprintf("See '%s --help'.\n", commandPath)
 	}

@@ -39,6 +39,7 @@ func (f *format) Set(text string) error {
 type cell struct {
 	lines []string // for people, already safe; none for an absent or empty value
 	json  any
+	prose bool // a table may wrap it
 }
 
 // textCell is a string, or null for "".
@@ -46,15 +47,33 @@ func textCell(s string) cell {
 	if s == "" {
 		return cell{}
 	}
-	return cell{[]string{safe(s)}, s}
+	return cell{lines: []string{safe(s)}, json: s}
+}
+
+// proseCell is a textCell of sentences.
+func proseCell(s string) cell {
+	c := textCell(s)
+	c.prose = s != ""
+	return c
+}
+
+// addressCell is a netip.Addr or netip.Prefix, or null for an invalid one.
+func addressCell(a interface {
+	IsValid() bool
+	String() string
+}) cell {
+	if !a.IsValid() {
+		return cell{}
+	}
+	return textCell(a.String())
 }
 
 // boolCell is spelled as the openstack client spells it.
 func boolCell(b bool) cell {
 	if b {
-		return cell{[]string{"True"}, true}
+		return cell{lines: []string{"True"}, json: true}
 	}
-	return cell{[]string{"False"}, false}
+	return cell{lines: []string{"False"}, json: false}
 }
 
 // listCell is an array of strings: each item as fmt.Sprint gives it.
@@ -64,7 +83,15 @@ func listCell[T any](items []T) cell {
 		texts[i] = fmt.Sprint(item)
 		lines[i] = safe(texts[i])
 	}
-	return cell{lines, texts}
+	return cell{lines: lines, json: texts}
+}
+
+// inTable returns the cell's lines for -f table.
+func (c cell) inTable() []string {
+	if c.prose {
+		return table.Wrap(c.lines[0], 64)
+	}
+	return c.lines
 }
 
 // value returns the cell for -f value, where a blank would shift the columns.
@@ -157,7 +184,7 @@ func (v *view[T]) show(w io.Writer, item T) error {
 	}
 	rows := make([]table.Row, len(r))
 	for i, f := range r {
-		rows[i] = table.Row{{f.name}, f.lines}
+		rows[i] = table.Row{{f.name}, f.inTable()}
 	}
 	return table.Write(w, []string{"Field", "Value"}, rows)
 }
@@ -181,7 +208,7 @@ func (v *view[T]) list(w io.Writer, items []T) error {
 	rows := make([]table.Row, len(records))
 	for i, r := range records {
 		for _, f := range r {
-			rows[i] = append(rows[i], f.lines)
+			rows[i] = append(rows[i], f.inTable())
 		}
 	}
 	return table.Write(w, v.shown(), rows)

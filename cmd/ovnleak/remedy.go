@@ -1,12 +1,28 @@
 package main
 
-import "context"
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+// remedy is a command that mends something. The zero value is none.
+type remedy struct {
+	purpose string // such as "To advertise prefixes, run"
+	command string // quoted for a shell
+}
+
+// String gives the command a line of its own, for pasting.
+func (r remedy) String() string { return r.purpose + ":\n  " + safe(r.command) }
 
 // remedyError is a refusal, and the command that lifts it.
 type remedyError struct {
 	refusal error
-	purpose string // such as "To advertise prefixes, run"
-	command string // quoted for a shell
+	remedy
 }
 
 func (e *remedyError) Error() string { return e.refusal.Error() + ". " + e.purpose + ": " + e.command }
@@ -14,4 +30,87 @@ func (e *remedyError) Unwrap() error { return e.refusal }
 
 // withRemedy adds to a refusal the command that lifts it, where there is one.
 // It returns any other error, and nil, as it is.
-func (a *app) withRemedy(_ context.Context, _ session, err error) error { return err }
+func (a *app) withRemedy(ctx context.Context, s session, err error) error {
+	var refusal *leak.Error
+	if !errors.As(err, &refusal) || errors.As(err, new(*remedyError)) {
+		return err
+	}
+	if r := a.remedies(ctx, s)(leak.Code(leak.Reason(refusal)), refusal.SubnetID); r != (remedy{}) {
+		return &remedyError{err, r}
+	}
+	return err
+}
+
+// remedies returns a function that finds the remedy for a refusal or a finding.
+// It reads what it needs once, and has no remedy where it cannot read.
+func (a *app) remedies(ctx context.Context, s session) func(code leak.Code, subnetID string) remedy {
+	wiring := sync.OnceValues(func() (*wiring, error) { return readWiring(ctx, s.nb, a.router) })
+	return func(code leak.Code, subnetID string) remedy {
+		switch code {
+		case leak.RowMissing, leak.RowAltered, leak.Orphan, leak.SwitchGone:
+			return remedy{"To make the rows match the leaks, run", a.commandLine("repair")}
+		case codeOf(leak.ErrOldOVN):
+			return a.remedyForOldOVN(ctx, s)
+		case codeOf(leak.ErrLedgerLost):
+			return a.remedyForLostLedger(ctx, s)
+		case codeOf(leak.ErrNoProvider):
+			if w, err := wiring(); err == nil {
+				return a.remedyForNoProvider(w, subnetID)
+			}
+		}
+		return remedy{}
+	}
+}
+
+func codeOf(cause error) leak.Code { return leak.Code(leak.Reason(cause)) }
+
+func (a *app) remedyForNoProvider(w *wiring, subnetID string) remedy {
+	provider, lacking := w.missing(subnetID)
+	if !lacking {
+		return remedy{}
+	}
+	purpose := "To give it that address, run"
+	if !provider.complete() {
+		purpose = "The rows do not show enough. Fill in the words in capitals, and run"
+	}
+	return remedy{purpose, a.commandLine("settings", "set", "--provider", provider.String())}
+}
+
+// remedyForOldOVN is none when OVN is too old for prefixes too.
+func (a *app) remedyForOldOVN(ctx context.Context, s session) remedy {
+	results, err := selectRows(ctx, s.nb, wire.Select(wire.Global, []string{"options"}))
+	if err != nil || len(results[0].Rows) == 0 {
+		return remedy{}
+	}
+	router := leak.BGPRouter{DynamicRouting: true, OVNVersion: wire.Rows(results[0])[0].Key("options", "northd_internal_version")}
+	settings, err := s.manager.Settings(ctx)
+	if err != nil || settings.Advertise == leak.Prefixes || router.Ready(leak.Settings{Advertise: leak.Prefixes}) != nil {
+		return remedy{}
+	}
+	return remedy{"To advertise prefixes, run", a.commandLine("settings", "set", "--advertise", leak.Prefixes.String())}
+}
+
+// remedyForLostLedger keeps the mode that the rows show, so that pasting it
+// converts no leak.
+func (a *app) remedyForLostLedger(ctx context.Context, s session) remedy {
+	var mode leak.Advertise
+	if _, err := s.manager.DryRun().Configure(ctx, func(shown *leak.Settings) { mode = shown.Advertise }); err != nil {
+		return remedy{}
+	}
+	return remedy{"To rebuild it, add any other settings that you had, and run", a.commandLine("settings", "set", "--advertise", mode.String())}
+}
+
+// commandLine returns an ovnleak command for a shell. It repeats the flags that
+// chose this database and router, so that it acts on the same ones.
+func (a *app) commandLine(args ...string) string {
+	words := append([]string{"ovnleak"}, args...)
+	for _, name := range []string{"nb", "private-key", "certificate", "ca-cert", "router"} {
+		if flag := a.flags.Lookup(name); flag.Changed {
+			words = append(words, "--"+name, flag.Value.String())
+		}
+	}
+	for i, word := range words {
+		words[i] = shellQuote(word)
+	}
+	return strings.Join(words, " ")
+}

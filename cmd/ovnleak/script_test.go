@@ -74,6 +74,7 @@ func setUpCloud(env *testscript.Env) error {
 	env.Setenv("OVN_NB_DB", c.NB)
 	env.Setenv("NB", c.NB)
 	env.Setenv("SB", c.SB)
+	env.Setenv("NORTHD_CTL", filepath.Join(c.Dir, "northd.ctl"))
 	env.Setenv("GORACE", "atexit_sleep_ms=0") // or each run of ovnleak takes a second more
 
 	for kind, prefix := range map[string]string{"subnets": "", "networks": "net_", "routers": "router_"} {

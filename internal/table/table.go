@@ -85,3 +85,17 @@ func displayWidth(text string) int {
 	}
 	return n
 }
+
+// Wrap breaks text at spaces into lines no wider than limit. A longer word
+// stays whole, so that an ID can still be copied.
+func Wrap(text string, limit int) []string {
+	var lines []string
+	for word := range strings.FieldsSeq(text) {
+		if last := len(lines) - 1; last >= 0 && displayWidth(lines[last]+" "+word) <= limit {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ovnleak/ovnleak/internal/ovsconn"
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+func init() { commands = append(commands, newDoctorCommand) }
+
+// diagnosis is a finding, and the command that mends it if there is one.
+type diagnosis struct {
+	leak.Finding
+	remedy remedy
+}
+
+func newDoctorCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check the leaks, and say how to mend what is wrong",
+		Long: `Check the leaks, and list what is wrong with its remedy, the worst first. It
+writes nothing.
+
+Given the Southbound database, it also compares what OVN should advertise with
+what it does. That adds two codes, NotAdvertised and StillAdvertised.
+
+Severities:
+  info      it works, with a consequence worth knowing
+  warning   it works in part, or more is advertised than was asked for
+  broken    a leak carries no traffic, or no subnet can be leaked
+  critical  one tenant's traffic can reach another
+
+The exit code is 1 if anything is broken or critical.`,
+		Example: `  ovnleak doctor
+  ovnleak doctor --sb unix:/run/ovn/ovnsb_db.sock -f json`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	cmd.Flags().String("sb", "", "Southbound database's `ADDRESS`, written as for --nb (default $OVN_SB_DB)")
+	view := newView(cmd, []column[diagnosis]{
+		{"severity", func(d diagnosis) cell { return textCell(d.Severity.String()) }},
+		{"code", func(d diagnosis) cell { return textCell(string(d.Code)) }},
+		{"subnet_id", func(d diagnosis) cell { return textCell(d.SubnetID) }},
+		{"message", func(d diagnosis) cell { return proseCell(d.Message) }},
+		{"command", func(d diagnosis) cell { return textCell(d.remedy.command) }},
+	})
+	view.defaults = []string{"severity", "code", "subnet_id", "message"}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return a.connect(cmd.Context(), func(ctx context.Context, s session) error {
+			diagnoses, err := a.diagnose(ctx, s, address(cmd.Flag("sb"), "OVN_SB_DB"))
+			if err != nil {
+				return err
+			}
+			if err := view.list(a.stdout, diagnoses); err != nil {
+				return err
+			}
+			return a.conclude(diagnoses)
+		})
+	}
+	return cmd
+}
+
+// diagnose audits the leaks, and what is advertised if sbAddress is not empty.
+func (a *app) diagnose(ctx context.Context, s session, sbAddress string) ([]diagnosis, error) {
+	findings, err := s.manager.Audit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if sbAddress != "" {
+		more, err := a.auditSouthbound(ctx, s, sbAddress)
+		if err != nil {
+			return nil, err
+		}
+		findings = append(findings, more...)
+		slices.SortStableFunc(findings, func(a, b leak.Finding) int { return cmp.Compare(b.Severity, a.Severity) })
+	}
+	remedyFor := a.remedies(ctx, s)
+	diagnoses := make([]diagnosis, len(findings))
+	for i, f := range findings {
+		diagnoses[i] = diagnosis{f, remedyFor(f.Code, f.SubnetID)}
+	}
+	return diagnoses, nil
+}
+
+func (a *app) auditSouthbound(ctx context.Context, s session, addr string) ([]leak.Finding, error) {
+	sb, err := ovsconn.Dial(ctx, a.database(ovsconn.Southbound, addr))
+	if err != nil {
+		return nil, fmt.Errorf("--sb: %w", err)
+	}
+	defer sb.Close()
+	c, err := compareAdvertised(ctx, s, sb, a.router)
+	if exitCode(err) == exitRefused { // the audit has a finding for it
+		fmt.Fprintln(a.stderr, "ovnleak: what should be advertised is unknown while the ledger cannot be read")
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	fmt.Fprintf(a.stderr, "ovnleak: OVN advertises %d of the %d routes that the leaks need\n", c.present, c.wanted)
+	return c.findings, nil
+}
+
+// conclude prints each remedy once, and fails if anything is broken.
+func (a *app) conclude(diagnoses []diagnosis) error {
+	if len(diagnoses) == 0 {
+		fmt.Fprintln(a.stderr, "ovnleak: nothing is wrong")
+	}
+	printed, serious := map[remedy]bool{{}: true}, 0
+	for _, d := range diagnoses {
+		if !printed[d.remedy] {
+			printed[d.remedy] = true
+			fmt.Fprintln(a.stderr, d.remedy)
+		}
+		if d.Severity >= leak.Broken {
+			serious++
+		}
+	}
+	if serious > 0 {
+		return fmt.Errorf("findings that are broken or critical: %d", serious)
+	}
+	return nil
+}

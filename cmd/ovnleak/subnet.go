@@ -1,0 +1,217 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/lifecycle"
+)
+
+func init() { commands = append(commands, newSubnetCommand) }
+
+const subnetHelp = `A SUBNET is an ID, the start of only one ID, or the CIDR of only one subnet.
+OVN does not know the names of subnets.`
+
+func newSubnetCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "subnet",
+		Short: "List subnets, and start or stop leaking them",
+		Example: `  ovnleak subnet list
+  ovnleak subnet set --leak-routes 10.0.0.0/24
+  ovnleak subnet show 10.0.0.0/24 -c leak_routes`,
+	}
+	cmd.AddCommand(newSubnetSetCommand(a), newSubnetShowCommand(a), newSubnetListCommand(a))
+	return cmd
+}
+
+func newSubnetSetCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "set {--leak-routes | --no-leak-routes} SUBNET...",
+		Short: "Start or stop leaking subnets",
+		Long: `Start or stop leaking subnets: all of them, or on an error none. Asking for
+what is already so succeeds.
+
+To be leaked, a subnet must be on a geneve network, be attached to a router
+with an external gateway, and overlap no other leaked subnet.
+
+` + subnetHelp,
+		Example: `  ovnleak subnet set --leak-routes 3ad179c6
+  ovnleak subnet set --leak-routes 10.2.0.0/24 2001:db8:a:2::/64 --dry-run
+  ovnleak subnet set --no-leak-routes 10.2.0.0/24`,
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: a.completeSubnets,
+	}
+	var on bool
+	addToggle(cmd, "leak-routes", "advertise the subnets, and route their traffic to them", "withdraw the subnets", func(b bool) { on = b })
+	cmd.MarkFlagsOneRequired("leak-routes", "no-leak-routes")
+	change := newChange(a, cmd)
+	cmd.RunE = func(cmd *cobra.Command, refs []string) error {
+		return change.run(cmd.Context(), func(ctx context.Context, s session) (lifecycle.Result, error) {
+			inv, err := s.inventory(ctx)
+			if err != nil {
+				return lifecycle.Result{}, err
+			}
+			ids, err := inv.find(ctx, refs...)
+			switch {
+			case err != nil:
+				return lifecycle.Result{}, err
+			case on:
+				return enable(ctx, inv, ids)
+			}
+			return s.manager.Disable(ctx, ids...)
+		})
+	}
+	return cmd
+}
+
+// enable leaks the subnets. One that is already leaked is never refused: what
+// would refuse it now is a warning.
+func enable(ctx context.Context, inv *inventory, ids []string) (lifecycle.Result, error) {
+	statuses, err := inv.status(ctx, ids...)
+	if err != nil {
+		return lifecycle.Result{}, err
+	}
+	var subnets []leak.Subnet
+	var warnings []leak.Finding
+	for _, s := range statuses {
+		switch reason, problem, remedy := s.refusal(); {
+		case !s.Leaked && errors.Is(s.Refusal, errNotInNeutron):
+			return lifecycle.Result{}, s.Refusal
+		case !s.Leaked || s.Refusal == nil:
+			subnets = append(subnets, s.Subnet)
+		case !errors.Is(s.Refusal, leak.ErrPartialNetwork): // which this very call may mend
+			warnings = append(warnings, leak.Finding{
+				Code: leak.Code(reason), Severity: leak.Warning, SubnetID: s.Subnet.ID,
+				Message: "it stays leaked, though " + problem + "; " + remedy,
+			})
+		}
+	}
+	result, err := inv.manager.Enable(ctx, subnets...)
+	result.Warnings = append(result.Warnings, warnings...)
+	return result, err
+}
+
+var subnetColumns = []column[subnetStatus]{
+	{"id", func(s subnetStatus) cell { return textCell(s.Subnet.ID) }},
+	{"cidr", func(s subnetStatus) cell { return addressCell(s.Subnet.CIDR) }},
+	{"project_id", func(s subnetStatus) cell { return textCell(s.project) }},
+	{"network_id", func(s subnetStatus) cell { return textCell(s.network.ID) }},
+	{"network_name", func(s subnetStatus) cell { return textCell(s.network.Name) }},
+	{"router_id", func(s subnetStatus) cell { return textCell(s.router.ID) }},
+	{"router_name", func(s subnetStatus) cell { return textCell(s.router.Name) }},
+	{"leak_routes", func(s subnetStatus) cell { return boolCell(s.Leaked) }},
+	{"next_hop", func(s subnetStatus) cell { return addressCell(s.Leak.NextHop) }},
+	{"provider", func(s subnetStatus) cell { return textCell(s.Leak.Provider) }},
+	{"owner", func(s subnetStatus) cell { return textCell(s.Leak.Owner) }},
+	{"reason", func(s subnetStatus) cell { reason, _, _ := s.refusal(); return textCell(reason) }},
+	{"problem", func(s subnetStatus) cell { _, problem, _ := s.refusal(); return proseCell(problem) }},
+	{"remedy", func(s subnetStatus) cell { _, _, remedy := s.refusal(); return proseCell(remedy) }},
+}
+
+const reasonHelp = `For a subnet that could not be leaked now, reason is one word for why, and
+problem and remedy explain it. A leaked subnet has them too when it has since
+lost what it needs, such as its router's gateway.`
+
+func newSubnetShowCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "show SUBNET",
+		Short: "Show whether a subnet is leaked, and how",
+		Long:  "Show whether a subnet is leaked, and how.\n\n" + reasonHelp + "\n\n" + subnetHelp,
+		Example: `  ovnleak subnet show 10.1.0.0/24
+  ovnleak subnet show 3ad179c6 -c leak_routes -f value`,
+		Args: cobra.ExactArgs(1),
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, start string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			if len(args) > 0 {
+				return cobra.NoFileCompletions(cmd, args, start)
+			}
+			return a.completeSubnets(cmd, args, start)
+		},
+	}
+	view := newView(cmd, subnetColumns)
+	cmd.RunE = func(cmd *cobra.Command, refs []string) error {
+		return a.connect(cmd.Context(), func(ctx context.Context, s session) error {
+			inv, err := s.inventory(ctx)
+			if err != nil {
+				return err
+			}
+			ids, err := inv.find(ctx, refs...)
+			if err != nil {
+				return err
+			}
+			statuses, err := inv.status(ctx, ids...)
+			if err != nil {
+				return err
+			}
+			return view.show(a.stdout, statuses[0])
+		})
+	}
+	return cmd
+}
+
+func newSubnetListCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the subnets: whether each is leaked and, if it cannot be, why",
+		Long:  "List the subnets in order of address, and whether each is leaked.\n\n" + reasonHelp,
+		Example: `  ovnleak subnet list
+  ovnleak subnet list --leak-routes -f value -c cidr -c next_hop
+  ovnleak subnet list -f json`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	view := newView(cmd, subnetColumns)
+	view.defaults = []string{"id", "cidr", "network_name", "leak_routes", "reason", "problem"}
+	addBareFlag(cmd, "long", "print every column, as JSON does", func() { view.defaults = nil })
+	unwanted := func(subnetStatus) bool { return false }
+	addToggle(cmd, "leak-routes", "list only the subnets that are leaked", "list only the subnets that are not", func(on bool) {
+		unwanted = func(s subnetStatus) bool { return s.Leaked != on }
+	})
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return a.connect(cmd.Context(), func(ctx context.Context, s session) error {
+			inv, err := s.inventory(ctx)
+			if err != nil {
+				return err
+			}
+			statuses, err := inv.status(ctx, inv.ids()...)
+			if err != nil {
+				return err
+			}
+			return view.list(a.stdout, slices.DeleteFunc(statuses, unwanted))
+		})
+	}
+	return cmd
+}
+
+// completeSubnets offers the IDs and CIDRs that start as given, but not at the
+// cost of a hung shell.
+func (a *app) completeSubnets(cmd *cobra.Command, _ []string, start string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
+	defer cancel()
+	var offers []cobra.Completion
+	err := a.connect(ctx, func(ctx context.Context, s session) error {
+		inv, err := s.inventory(ctx)
+		if err != nil {
+			return err
+		}
+		for _, id := range inv.ids() {
+			switch cidr := inv.cloud.Subnets[id].CIDR.String(); {
+			case shellQuote(id) != id: // a shell may expand what it is offered
+			case strings.HasPrefix(id, start):
+				offers = append(offers, cobra.CompletionWithDesc(id, cidr))
+			case strings.HasPrefix(cidr, start):
+				offers = append(offers, cobra.CompletionWithDesc(cidr, id))
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		cobra.CompDebugln(safe(err.Error()), false)
+	}
+	return offers, cobra.ShellCompDirectiveNoFileComp
+}

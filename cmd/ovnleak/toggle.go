@@ -1,0 +1,34 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+)
+
+// addToggle gives cmd the flags --NAME and --no-NAME, of which one may be used.
+func addToggle(cmd *cobra.Command, name, onUsage, offUsage string, set func(on bool)) {
+	cmd.Flags().BoolFunc(name, onUsage, func(text string) error {
+		on, err := strconv.ParseBool(text)
+		if err != nil {
+			return fmt.Errorf("write --%s or --no-%[1]s", name)
+		}
+		set(on)
+		return nil
+	})
+	addBareFlag(cmd, "no-"+name, offUsage, func() { set(false) })
+	cmd.MarkFlagsMutuallyExclusive(name, "no-"+name)
+}
+
+// addBareFlag gives cmd a flag that cannot be negated with =false.
+func addBareFlag(cmd *cobra.Command, name, usage string, given func()) {
+	cmd.Flags().BoolFunc(name, usage, func(text string) error {
+		if text != "true" {
+			return errors.New("it takes no value")
+		}
+		given()
+		return nil
+	})
+}
