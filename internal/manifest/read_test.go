@@ -170,7 +170,10 @@ func TestRefusalsNameTheLine(t *testing.T) {
 		{bomb, "line 3: an item of leaks cannot be a list"},
 		{v + "settings: &s {}\nleaks:\n- *s\n", "line 4: an item of leaks is an alias"},
 		{v + "leaks:\n- *a\n", "line 3: this is not YAML or JSON: unknown anchor"},
-		{v + "leaks:\n\t- a\n", "line 3: this is not YAML or JSON"},
+		{v + "leaks:\n\t- a\n", "line 3: it is indented with a tab"},
+		{"```yaml\n" + v + "```\n", "line 1: it is a Markdown code fence"},
+		{"router:\u00A0r\n" + v, "line 1: it has a no-break space"},
+		{v + "leaks:\n- \"a\n", "line 3: this is not YAML or JSON"},
 		{v + "leaks: []\n# caf\xe9\n", "line 3: it has a control character, or bytes that are not UTF-8"},
 		{"{\r\n\t\"version\": 1, /*\r\n*/\r\n\t\"leeks\": []}", `line 4: unknown key "leeks"`},
 	} {

@@ -121,6 +121,19 @@ func syntaxError(text string, err error) error {
 		before, _, _ := strings.Cut(text, "*"+m[1])
 		line += strings.Count(before, "\n")
 	}
-	return bad(line, "check the quotes, brackets and indentation (spaces, not tabs) from there on, and that the file is whole",
+	// The library may blame the line after the one at fault, and does not say
+	// which character it dislikes.
+	lines := strings.SplitN(text, "\n", line+1)
+	for i := max(0, line-2); i < min(line, len(lines)); i++ {
+		switch content := strings.TrimLeft(lines[i], " "); {
+		case strings.HasPrefix(content, "\t"):
+			return bad(i+1, "indent with spaces", "it is indented with a tab, which YAML forbids")
+		case strings.HasPrefix(content, "```"):
+			return bad(i+1, "delete that line", "it is a Markdown code fence")
+		case strings.Contains(content, "\u00A0"):
+			return bad(i+1, "type a plain space there", "it has a no-break space")
+		}
+	}
+	return bad(line, "check the quotes, brackets and indentation from there on, and that the file is whole",
 		"this is not YAML or JSON: %.200s", problem)
 }
