@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ovnleak/ovnleak/internal/manifest"
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/topology"
+)
+
+func init() { commands = append(commands, newExportCommand) }
+
+func newExportCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export",
+		Short: "Print the settings and leaks as a file for apply",
+		Long: `Print the BGP router's settings and leaks, for backup and review. The same state
+always gives the same bytes. If any of it cannot be read, nothing is printed.
+
+The leaks of other owners are included, each with its owner.`,
+		Example: `  ovnleak export > leaks.new && mv leaks.new leaks.yaml
+  ovnleak export -f json | jq -r '.leaks[].cidr'`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	encode := manifest.File.YAML
+	cmd.Flags().FuncP("format", "f", "output `FORMAT`: yaml, json (default yaml)", func(format string) error {
+		switch format {
+		case "yaml":
+			encode = manifest.File.YAML
+		case "json":
+			encode = manifest.File.JSON
+		default:
+			return errors.New("the formats are yaml, json")
+		}
+		return nil
+	})
+	completeFlag(cmd, "format", "yaml", "json")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return a.connect(cmd.Context(), func(ctx context.Context, s session) error {
+			stored, err := a.readRouterState(ctx, s)
+			if err != nil {
+				return err
+			}
+			data, err := encode(manifest.New(a.router, stored.settings, stored.leaks, a.owner))
+			if err != nil {
+				return err
+			}
+			_, err = a.stdout.Write(data)
+			return err
+		})
+	}
+	return cmd
+}
+
+// routerState is all that is stored for the BGP router, at one moment.
+type routerState struct {
+	settings leak.Settings
+	leaks    []leak.Leak
+	networks []netip.Prefix // the addresses of its ports
+}
+
+// readRouterState reads in one transaction, and fails rather than leave anything
+// out: what is made from it replaces a backup or a filter.
+func (a *app) readRouterState(ctx context.Context, s session) (stored routerState, err error) {
+	ops := topology.Query(a.router)
+	n := len(ops)
+	ops = append(ops,
+		wire.Select(wire.Router, []string{"ports"}, wire.Equal("name", a.router)),
+		wire.Select(wire.RouterPort, []string{"networks"}))
+	results, err := s.nb.Transact(ctx, ops...)
+	if err == nil {
+		err = wire.Check(len(ops), results)
+	}
+	if err != nil {
+		return stored, fmt.Errorf("reading the Northbound database: %w", err)
+	}
+	state, err := topology.Load(a.router, results[:n])
+	if err != nil {
+		return stored, err
+	}
+	if stored.settings, err = state.Settings(); err != nil {
+		return stored, err
+	}
+	if stored.leaks, err = state.Leaks(); err != nil {
+		return stored, err
+	}
+	routers, ports := wire.Rows(results[n]), wire.ByUUID(results[n+1])
+	if len(routers) == 0 && len(stored.leaks) == 0 { // a mistyped name must not look like "no leaks"
+		return stored, &leak.Error{
+			Cause: leak.ErrNoBGPRouter, Problem: fmt.Sprintf("there is no BGP router %q", a.router), Remedy: "check --router and the database's address",
+		}
+	}
+	for _, router := range routers {
+		for _, port := range router.Strings("ports") {
+			stored.networks = append(stored.networks, ports[port].Prefixes("networks")...)
+		}
+	}
+	return stored, nil
+}
