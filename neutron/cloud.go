@@ -118,7 +118,10 @@ func (c *Cloud) Candidates(subnetID string) []leak.Subnet {
 	if !ok {
 		return nil
 	}
-	n := c.Networks[s.NetworkID]
+	n, exists := c.Networks[s.NetworkID]
+	if !exists && s.NetworkID != "" { // half deleted: let admission say that the switch is gone
+		n = Network{ID: s.NetworkID, Type: leak.Geneve, Switch: namePrefix + s.NetworkID}
+	}
 	base := leak.Subnet{ID: s.ID, CIDR: s.CIDR, Network: leak.Network{ID: n.ID, Type: n.Type, Switch: n.Switch, CIDRs: n.CIDRs}}
 	if len(s.RouterIDs) == 0 {
 		return []leak.Subnet{base}

@@ -204,6 +204,9 @@ func TestChooseSaysWhyASubnetCannotBeLeaked(t *testing.T) {
 
 	lab.Transact(t, r.db, wire.Insert("DHCP_Options", wire.NewUUID(), ovsdb.Row{"cidr": "10.99.0.0/24", "external_ids": wire.Pair("subnet_id", "portless")}))
 	assert.ErrorIs(t, r.choose("portless").Refusal, leak.ErrNoRouter, "its network is unknown")
+
+	r.delete(wire.Switch, r.choose("10.1.0.0/24").Subnet.Network.Switch)
+	assert.ErrorIs(t, r.choose("10.1.0.0/24").Refusal, leak.ErrNoSwitch)
 }
 
 func TestChoosePicksARouterThatWorksAndKeepsIt(t *testing.T) {
