@@ -38,20 +38,28 @@ func (s *sandbox) serve(t testing.TB, db database) string {
 	file, socket := s.path(db.short+".db"), s.path(db.short+".sock")
 	s.run(t, "ovsdb-tool", "create", file, installed(t).schema(db))
 	s.daemon(t, db.short, "ovsdb-server", "--remote=punix:"+socket, "--unixctl="+s.path(db.short+".ctl"), file)
+	s.await(t, db.name, listening(socket))
+	return "unix:" + socket
+}
 
-	ctx, cancel := s.deadline()
-	defer cancel()
-	listening := func() error {
+func listening(socket string) func() error {
+	return func() error {
 		conn, err := net.Dial("unix", socket)
 		if err != nil {
 			return err
 		}
 		return conn.Close()
 	}
-	if err := backoff.Retry(listening, backoff.WithContext(backoff.NewConstantBackOff(2*time.Millisecond), ctx)); err != nil {
-		t.Fatalf("waiting for %s: %v", db.name, explain(ctx, err))
+}
+
+// await calls ready until it returns nil.
+func (s *sandbox) await(t testing.TB, what string, ready func() error) {
+	t.Helper()
+	ctx, cancel := s.deadline()
+	defer cancel()
+	if err := backoff.Retry(ready, backoff.WithContext(backoff.NewConstantBackOff(2*time.Millisecond), ctx)); err != nil {
+		t.Fatalf("waiting for %s: %v", what, explain(ctx, err))
 	}
-	return "unix:" + socket
 }
 
 // connect returns a client with an empty model, which can run any raw operation.

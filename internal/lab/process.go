@@ -92,9 +92,9 @@ func (s *sandbox) run(t testing.TB, tool string, args ...string) string {
 	return strings.TrimSuffix(stdout.String(), "\n")
 }
 
-// daemon starts a program that must run until the test ends. If the test
-// fails, it prints the end of the program's output, which is in name.log.
-func (s *sandbox) daemon(t testing.TB, name, tool string, args ...string) {
+// daemon starts a program that must run until the test ends or calls kill. If
+// the test fails, it prints the end of the program's output, which is in name.log.
+func (s *sandbox) daemon(t testing.TB, name, tool string, args ...string) (kill func()) {
 	t.Helper()
 	running, stop := context.WithCancel(context.Background())
 	t.Cleanup(stop)
@@ -114,9 +114,12 @@ func (s *sandbox) daemon(t testing.TB, name, tool string, args ...string) {
 			s.fail(crash)
 		}
 	}()
-	t.Cleanup(func() {
+	kill = func() {
 		stop()
 		<-exited
+	}
+	t.Cleanup(func() {
+		kill()
 		if err := errors.Join(crash, log.Close()); err != nil {
 			t.Error(err)
 		}
@@ -124,6 +127,7 @@ func (s *sandbox) daemon(t testing.TB, name, tool string, args ...string) {
 			t.Logf("the end of %s.log:\n%s", name, tail(log.Name(), 15))
 		}
 	})
+	return kill
 }
 
 // launch runs cmd on a thread of its own. The kernel kills a child when the

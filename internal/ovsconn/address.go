@@ -12,7 +12,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
 )
 
 // defaultPort is the one that ovn-nbctl assumes, though OVN listens on 6641 and 6642.
@@ -47,7 +46,10 @@ var (
 
 func parseAddress(text string) (address, error) {
 	var a address
-	for _, entry := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+	for entry := range strings.SplitSeq(text, ",") {
+		if entry = strings.TrimSpace(entry); entry == "" {
+			continue
+		}
 		if id, ok := strings.CutPrefix(entry, "cid:"); ok {
 			if a.cluster = strings.ToLower(id); !uuidForm.MatchString(a.cluster) {
 				return a, fmt.Errorf("address %q: a cluster ID is a whole UUID, as `ovsdb-tool db-cid` prints it", entry)

@@ -13,7 +13,8 @@ import (
 // session is one connection to one server, from its opening to its loss.
 //
 // Each has a libovsdb client of its own, without that library's reconnection,
-// which Close cannot stop, or its inactivity check, which can panic.
+// which Close cannot stop, or its inactivity check, which can panic. The price
+// is that its watch on the leader leaves one idle goroutine behind each session.
 type session struct {
 	client client.Client
 	member member

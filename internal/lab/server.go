@@ -1,0 +1,86 @@
+package lab
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"testing"
+)
+
+// Server is an ovsdb-server for an empty Northbound database, with no northd.
+// A test can kill it and start it again. It is not safe for concurrent use.
+type Server struct {
+	Address   string // of its unix socket, which outlasts a restart
+	ClusterID string // empty unless it is a member of a cluster
+
+	box  *sandbox
+	name string
+	args []string
+	kill func()
+}
+
+// StartServer starts a standalone server. args go to ovsdb-server, such as
+// "--remote=ptcp:0:127.0.0.1".
+func StartServer(t testing.TB, args ...string) *Server {
+	t.Helper()
+	s := newServer(newSandbox(t), "nb", args)
+	s.box.run(t, "ovsdb-tool", "create", s.file(".db"), installed(t).schema(northbound))
+	s.Start(t)
+	return s
+}
+
+// StartCluster starts n servers, and returns once each has joined the first.
+func StartCluster(t testing.TB, n int) []*Server {
+	t.Helper()
+	box := newSandbox(t)
+	var members []*Server
+	for i := range n {
+		s := newServer(box, fmt.Sprint("nb", i), nil)
+		members = append(members, s)
+		raft, first := "unix:"+s.file(".raft"), members[0]
+		if s == first {
+			box.run(t, "ovsdb-tool", "create-cluster", s.file(".db"), installed(t).schema(northbound), raft)
+		} else {
+			box.run(t, "ovsdb-tool", "join-cluster", s.file(".db"), northbound.name, raft, "unix:"+first.file(".raft"))
+		}
+		s.ClusterID = box.run(t, "ovsdb-tool", "db-cid", first.file(".db"))
+		s.Start(t)
+		box.run(t, "ovsdb-client", "wait", s.Address, northbound.name, "connected")
+	}
+	return members
+}
+
+func newServer(box *sandbox, name string, args []string) *Server {
+	return &Server{Address: "unix:" + box.path(name+".sock"), box: box, name: name, args: args}
+}
+
+func (s *Server) file(suffix string) string { return s.box.path(s.name + suffix) }
+
+// Kill ends the server without warning.
+func (s *Server) Kill() { s.kill() }
+
+// Start starts a killed server again with its rows, and returns once it listens.
+func (s *Server) Start(t testing.TB) {
+	t.Helper()
+	args := append([]string{"--remote=p" + s.Address, "--unixctl=" + s.file(".ctl"), s.file(".db")}, s.args...)
+	s.kill = s.box.daemon(t, s.name, "ovsdb-server", args...)
+	s.box.await(t, s.name, listening(s.file(".sock")))
+}
+
+var portLine = regexp.MustCompile(`listening on port (\d+)\n`)
+
+// Port returns the port that the server chose for its one remote with port 0.
+func (s *Server) Port(t testing.TB) (port string) {
+	t.Helper()
+	s.box.await(t, s.name+"'s port", func() error {
+		log, err := os.ReadFile(s.file(".log"))
+		found := portLine.FindSubmatch(log)
+		if found == nil {
+			return errors.Join(err, errors.New("none in its log"))
+		}
+		port = string(found[1])
+		return nil
+	})
+	return port
+}

@@ -1,0 +1,119 @@
+package ovsconn
+
+import (
+	"context"
+	"net"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ovnleak/ovnleak/internal/lab"
+	"github.com/ovnleak/ovnleak/internal/wire"
+)
+
+const patience = 30 * time.Second
+
+// patient never gives up on a server that is merely slow.
+var patient = timing{dialTimeout: patience, probeEvery: 20 * time.Millisecond, probeTimeout: patience, grace: patience}
+
+func try(t *testing.T, opts Options, waits timing) (*Conn, error) {
+	t.Helper()
+	if opts.Database == "" {
+		opts.Database = Northbound
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel() // the connection must outlive it
+	c, err := dial(ctx, opts, waits)
+	if err == nil {
+		t.Cleanup(c.Close)
+	}
+	return c, err
+}
+
+func connect(t *testing.T, opts Options) *Conn {
+	t.Helper()
+	c, err := try(t, opts, patient)
+	require.NoError(t, err)
+	return c
+}
+
+func addSwitch(t *testing.T, c *Conn, name string) string {
+	t.Helper()
+	uuid := wire.NewUUID()
+	lab.Transact(t, c, wire.Insert(wire.Switch, uuid, ovsdb.Row{"name": name}))
+	return uuid
+}
+
+func switches(t *testing.T, c *Conn) (names []string) {
+	t.Helper()
+	for _, row := range wire.Rows(lab.Transact(t, c, wire.Select(wire.Switch, []string{"name"}))[0]) {
+		names = append(names, row.String("name"))
+	}
+	return names
+}
+
+func eventually(t *testing.T, what string, condition func() bool) {
+	t.Helper()
+	require.Eventually(t, condition, patience, 2*time.Millisecond, what)
+}
+
+func signalled(t *testing.T, changes <-chan struct{}, by string) {
+	t.Helper()
+	select {
+	case <-changes:
+	case <-time.After(patience):
+		t.Fatalf("no signal after %s", by)
+	}
+}
+
+// listener accepts connections and, unless it relays them, never answers.
+type listener struct {
+	net.Listener
+	mute atomic.Bool
+}
+
+func listen(t *testing.T, network, address string) *listener {
+	t.Helper()
+	l, err := net.Listen(network, address)
+	require.NoError(t, err)
+	t.Cleanup(func() { l.Close() })
+	return &listener{Listener: l}
+}
+
+func (l *listener) port() string { return strconv.Itoa(l.Addr().(*net.TCPAddr).Port) }
+
+// relay joins each connection to a server. While l is mute it drops all data
+// and closes nothing, as a network does when a machine dies.
+func (l *listener) relay(server *lab.Server) {
+	pump := func(to, from net.Conn) {
+		defer to.Close()
+		buf := make([]byte, 32<<10)
+		for {
+			n, err := from.Read(buf)
+			if err == nil && !l.mute.Load() {
+				_, err = to.Write(buf[:n])
+			}
+			if err != nil {
+				return
+			}
+		}
+	}
+	for {
+		near, err := l.Accept()
+		if err != nil {
+			return
+		}
+		far, err := net.Dial("unix", strings.TrimPrefix(server.Address, "unix:"))
+		if err != nil {
+			near.Close()
+			continue
+		}
+		go pump(near, far)
+		go pump(far, near)
+	}
+}
