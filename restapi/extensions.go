@@ -10,7 +10,7 @@ var extension = object{
 	"links":       []object{},
 }
 
-func listExtensions(*http.Request) (object, error) {
+func listExtensions(*http.Request) (object, error) { //nolint:unparam // every route has this form
 	return object{"extensions": []object{extension}}, nil
 }
 

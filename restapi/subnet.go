@@ -138,7 +138,7 @@ func (a *api) set(ctx context.Context, id string, leaked bool) (leak.Subnet, err
 	return s, nil
 }
 
-func createSubnet(r *http.Request) (object, error) {
+func createSubnet(r *http.Request) (object, error) { //nolint:unparam // every route has this form
 	body, err := readBody(r)
 	switch {
 	case err != nil:
