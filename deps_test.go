@@ -1,6 +1,7 @@
 package ovnleak_test
 
 import (
+	"maps"
 	"os/exec"
 	"slices"
 	"strings"
@@ -33,8 +34,17 @@ var core = map[string][]string{
 	"internal/ledger": {module + "leak", ovsdb},
 }
 
+// optional lists the packages that a host can do without.
+var optional = map[string][]string{
+	"neutron": {module + "leak", module + "lifecycle", ovsdb, wire},
+	"restapi": {module + "leak", module + "lifecycle"},
+	"frr":     {module + "leak", netipx},
+}
+
 func TestPackagesImportOnlyWhatIsBelowThem(t *testing.T) {
-	for pkg, allowed := range core {
+	all := maps.Clone(core)
+	maps.Copy(all, optional)
+	for pkg, allowed := range all {
 		imports := goList(t, "-f", `{{join .Imports "\n"}}`, module+pkg)
 		assert.Subset(t, allowed, slices.DeleteFunc(imports, standard), "%s imports more than it may", pkg)
 	}
