@@ -36,6 +36,7 @@ const (
 	GatewayLost       Code = "GatewayLost"       // nothing holds a leak's next hop
 	NextHopTaken      Code = "NextHopTaken"      // someone else holds a leak's next hop
 	InterfaceMissing  Code = "InterfaceMissing"  // a leak's router has no way to its subnet
+	RouterDown        Code = "RouterDown"        // a leak's router is disabled
 	AddressNotLeaked  Code = "AddressNotLeaked"  // a link advertises addresses outside its leaks
 	PortNotAdvertised Code = "PortNotAdvertised" // OVN knows no address of a port on a linked switch
 	SNAT              Code = "SNAT"              // outbound connections show the router's address

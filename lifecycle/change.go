@@ -21,10 +21,13 @@ type intent struct {
 	draft   func(*topology.Draft) error
 }
 
-// wanting returns the intent. It is called anew for each attempt.
-type wanting func(context.Context) (intent, error)
+// wanting returns the intent. It is called anew for each attempt, with the
+// state that the attempt plans from.
+type wanting func(context.Context, *topology.State) (intent, error)
 
-func fixed(i intent) wanting { return func(context.Context) (intent, error) { return i, nil } }
+func fixed(i intent) wanting {
+	return func(context.Context, *topology.State) (intent, error) { return i, nil }
+}
 
 // start says where a call's first attempt gets its state.
 type start bool
@@ -84,7 +87,7 @@ func (c *call) attempt(ctx context.Context, cached *topology.State, want wanting
 		}
 	}
 	c.Attempts++
-	intent, err := want(ctx)
+	intent, err := want(ctx, state)
 	if err != nil {
 		return plan, err
 	}

@@ -21,12 +21,51 @@ type Event interface {
 // Handle makes the leaks follow an event, whoever owns them. An event that
 // concerns no leak is no error.
 func (m *Manager) Handle(ctx context.Context, e Event) (Result, error) {
-	return m.change(ctx, "Handle", fromCache, func(context.Context) (intent, error) {
-		if v := reflect.ValueOf(e); e == nil || v.Kind() == reflect.Pointer && v.IsNil() {
-			return intent{}, errNil("the event")
+	return m.change(ctx, "Handle", fromCache, func(context.Context, *topology.State) (intent, error) {
+		if err := validateEvents(e); err != nil {
+			return intent{}, err
 		}
-		return intent{draft: e.draft}, e.validate()
+		return intent{draft: e.draft}, nil
 	})
+}
+
+// CatchUp is [Manager.Repair] for a host that may have missed events. It shows
+// missed the leaks, handles the events that it returns, and repairs, all in one
+// transaction. So it never restores a route that one of them would have ended
+// or moved.
+//
+// Teardown is never refused: when an event ends a leak and the rest cannot be
+// done, the refusal is a warning. missed is called as want is in [Manager.Reconcile].
+func (m *Manager) CatchUp(ctx context.Context, missed func(context.Context, []leak.Leak) ([]Event, error)) (Result, error) {
+	return m.change(ctx, "CatchUp", fromDatabase, func(ctx context.Context, state *topology.State) (intent, error) {
+		if missed == nil {
+			return intent{}, errNil("missed")
+		}
+		leaks, _ := state.Leaks() // the repair tells of any that cannot be read
+		events, err := missed(ctx, leaks)
+		if err != nil {
+			return intent{}, err
+		}
+		return intent{draft: func(d *topology.Draft) error {
+			var refusal error
+			for _, e := range events {
+				refusal = cmp.Or(refusal, e.draft(d))
+			}
+			return d.RepairAfter(refusal)
+		}}, validateEvents(events...)
+	})
+}
+
+func validateEvents(events ...Event) error {
+	for _, e := range events {
+		if v := reflect.ValueOf(e); e == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+			return errNil("the event")
+		}
+		if err := e.validate(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // InterfaceRemoved ends the leaks of these subnets, if they go through this

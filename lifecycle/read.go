@@ -2,10 +2,33 @@ package lifecycle
 
 import (
 	"context"
+	"fmt"
 
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+
+	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/topology"
 )
+
+// Ping reports whether the database answers, and has the BGP router or its
+// ledger. Teardown succeeds and reads find nothing when it has neither, so this
+// is how to tell a wrong name or address from a router without leaks.
+func (m *Manager) Ping(ctx context.Context) (err error) {
+	c := m.begin("Ping")
+	defer c.end(&err)
+	results, err := c.query(ctx, []ovsdb.Operation{
+		wire.Select(wire.Router, nil, wire.Equal("name", m.cfg.Router)),
+		wire.Select(wire.AddressSet, nil, c.isLedger()...),
+	})
+	if err != nil || len(results[0].Rows)+len(results[1].Rows) > 0 {
+		return err
+	}
+	return &leak.Error{
+		Cause: leak.ErrNoBGPRouter, Problem: fmt.Sprintf("there is no BGP router %q", m.cfg.Router),
+		Remedy: "check its name and the database's address, or create it",
+	}
+}
 
 // Settings returns the stored settings, or the zero value if there never were any.
 func (m *Manager) Settings(ctx context.Context) (_ leak.Settings, err error) {

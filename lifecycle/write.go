@@ -27,7 +27,7 @@ func enabling(subnets []leak.Subnet) intent {
 // Disable ends the leaks of these subnets, whoever owns them. A subnet that is
 // not leaked is no error, and neither is a switch or BGP router that is gone.
 func (m *Manager) Disable(ctx context.Context, subnetIDs ...string) (Result, error) {
-	return m.change(ctx, "Disable", fromCache, func(context.Context) (intent, error) { return disabling(subnetIDs...) })
+	return m.change(ctx, "Disable", fromCache, func(context.Context, *topology.State) (intent, error) { return disabling(subnetIDs...) })
 }
 
 func disabling(subnetIDs ...string) (intent, error) {
@@ -51,7 +51,7 @@ func validateIDs(what string, ids ...string) error {
 // want is called on every attempt, after the ledger's revision is read, so a
 // retry never replays stale intent. It must not call a method of m that writes.
 func (m *Manager) Reconcile(ctx context.Context, subnetID string, want func(context.Context) (s leak.Subnet, leaked bool, err error)) (Result, error) {
-	return m.change(ctx, "Reconcile", fromCache, func(ctx context.Context) (intent, error) {
+	return m.change(ctx, "Reconcile", fromCache, func(ctx context.Context, _ *topology.State) (intent, error) {
 		if want == nil {
 			return intent{}, errNil("want")
 		}
@@ -80,7 +80,7 @@ func (m *Manager) Reconcile(ctx context.Context, subnetID string, want func(cont
 // want is called as in [Manager.Reconcile].
 func (m *Manager) Sync(ctx context.Context, want func(context.Context) ([]leak.Subnet, error)) (Result, error) {
 	var refused map[string]error
-	res, err := m.change(ctx, "Sync", fromDatabase, func(ctx context.Context) (intent, error) {
+	res, err := m.change(ctx, "Sync", fromDatabase, func(ctx context.Context, _ *topology.State) (intent, error) {
 		if want == nil {
 			return intent{}, errNil("want")
 		}
@@ -115,7 +115,7 @@ func (m *Manager) Repair(ctx context.Context) (Result, error) {
 // If the ledger is lost, Configure rebuilds it from the routes. edit then
 // starts from the zero settings, in the advertise mode that the rows show.
 func (m *Manager) Configure(ctx context.Context, edit func(*leak.Settings)) (Result, error) {
-	return m.change(ctx, "Configure", fromDatabase, func(context.Context) (intent, error) {
+	return m.change(ctx, "Configure", fromDatabase, func(context.Context, *topology.State) (intent, error) {
 		if edit == nil {
 			return intent{}, errNil("edit")
 		}

@@ -94,12 +94,19 @@ func (c *Cloud) Find(ref string) (Subnet, error) {
 	}
 	switch slices.Sort(ids); len(ids) {
 	case 0:
+		if cidr != cidr.Masked() {
+			return Subnet{}, fmt.Errorf("%w: %v has host bits set; write %v", ErrNotFound, cidr, cidr.Masked())
+		}
 		return Subnet{}, notFound(ref)
 	case 1:
 		return c.Subnets[ids[0]], nil
 	}
 	const most = 5
-	list := fmt.Sprintf("%q", ids[:min(len(ids), most)])
+	var named []string
+	for _, id := range ids[:min(len(ids), most)] {
+		named = append(named, fmt.Sprintf("%q on network %.60q", id, c.Networks[c.Subnets[id].NetworkID].Name))
+	}
+	list := strings.Join(named, ", ")
 	if len(ids) > most {
 		list += fmt.Sprintf(" and %d more", len(ids)-most)
 	}

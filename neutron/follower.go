@@ -3,8 +3,8 @@ package neutron
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/ovnleak/ovnleak/leak"
@@ -24,10 +24,13 @@ type FollowerConfig struct {
 	OnPass func(Pass, error)
 }
 
-// Pass is what one look at the database did.
+// Pass is what one look at the database did. It is empty for one that failed.
 type Pass struct {
-	Leaks   []leak.Leak        // as they are afterwards; nil if it failed
-	Results []lifecycle.Result // of the calls that changed something
+	Result lifecycle.Result
+	Leaks  []leak.Leak // as they are afterwards
+	// Misrouted tells of the leaks whose lost gateway address someone else now
+	// holds. [leak.Settings.DiscardWithoutGateway] prevents that.
+	Misrouted []leak.Finding
 }
 
 // Follower keeps leaks in step with Neutron: it ends those whose interface,
@@ -65,6 +68,7 @@ func NewFollower(nb lifecycle.Transactor, m *lifecycle.Manager, cfg FollowerConf
 func (f *Follower) Run(ctx context.Context) error {
 	wake, interval := f.cfg.Wake, f.cfg.Interval
 	var lastErr string
+	var misrouted []leak.Finding
 	for {
 		started := time.Now()
 		passCtx, cancel := context.WithTimeout(ctx, passTimeout)
@@ -78,7 +82,10 @@ func (f *Follower) Run(ctx context.Context) error {
 		}
 		wait := interval
 		if err == nil {
-			lastErr = ""
+			if lastErr = ""; !slices.Equal(misrouted, pass.Misrouted) {
+				misrouted = pass.Misrouted
+				f.logFindings(ctx, slog.LevelError, misrouted)
+			}
 		} else if wait = min(wait, pollInterval); err.Error() != lastErr {
 			lastErr = err.Error()
 			f.cfg.Logger.WarnContext(ctx, "cannot follow Neutron; trying again", "error", err)
@@ -103,58 +110,51 @@ func (f *Follower) Run(ctx context.Context) error {
 	}
 }
 
-// Follow makes one pass. If it cannot read the whole cloud, it changes nothing.
-func (f *Follower) Follow(ctx context.Context) (Pass, error) {
-	// The leaks come first, so that none is judged by a cloud older than itself.
-	leaks, err := readableLeaks(ctx, f.m)
+// Follow makes one pass, in one transaction. If it cannot read the whole cloud,
+// it changes nothing.
+func (f *Follower) Follow(ctx context.Context) (pass Pass, err error) {
+	if err := f.m.Ping(ctx); err != nil {
+		return Pass{}, err
+	}
+	missed := func(ctx context.Context, leaks []leak.Leak) ([]lifecycle.Event, error) {
+		if pass.Leaks = leaks; len(leaks) == 0 {
+			return nil, nil
+		}
+		cloud, err := readRouting(ctx, f.nb) // after the leaks, so that none is judged by an older cloud
+		if err != nil {
+			return nil, err
+		}
+		return cloud.events(leaks), nil
+	}
+	// A dry run comes first, since even a call that changes nothing may write a fence.
+	if pass.Result, err = f.m.DryRun().CatchUp(ctx, missed); err == nil && !pass.Result.Plan.Empty() {
+		if pass.Result, err = f.m.CatchUp(ctx, missed); err == nil {
+			f.logChanges(ctx, pass.Result)
+			pass.Leaks, err = readableLeaks(ctx, f.m)
+		}
+	}
+	if err == nil && slices.ContainsFunc(pass.Leaks, func(l leak.Leak) bool { return l.GatewayLost }) {
+		pass.Misrouted, err = f.m.Audit(ctx)
+		pass.Misrouted = slices.DeleteFunc(pass.Misrouted, func(f leak.Finding) bool { return f.Code != leak.NextHopTaken })
+	}
 	if err != nil {
 		return Pass{}, err
 	}
-	var events []lifecycle.Event
-	if len(leaks) > 0 {
-		cloud, err := readRouting(ctx, f.nb)
-		if err != nil {
-			return Pass{}, err
-		}
-		events = cloud.events(leaks)
-	}
-	var pass Pass
-	var errs []error
-	for _, e := range events {
-		errs = append(errs, f.ifNeeded(ctx, &pass, func(m *lifecycle.Manager) (lifecycle.Result, error) { return m.Handle(ctx, e) }))
-	}
-	if err := errors.Join(errs...); err != nil {
-		return pass, err // a repair could restore a route that should have gone
-	}
-	if err := f.ifNeeded(ctx, &pass, func(m *lifecycle.Manager) (lifecycle.Result, error) { return m.Repair(ctx) }); err != nil {
-		return pass, err
-	}
-	if len(pass.Results) > 0 {
-		leaks, err = readableLeaks(ctx, f.m)
-	}
-	pass.Leaks = leaks
-	return pass, err
+	return pass, nil
 }
 
-// ifNeeded makes a call if a dry run shows that it would change something.
-// Otherwise even a call that changes nothing may write a fence.
-func (f *Follower) ifNeeded(ctx context.Context, pass *Pass, call func(*lifecycle.Manager) (lifecycle.Result, error)) error {
-	res, err := call(f.m.DryRun())
-	if err != nil || res.Plan.Empty() {
-		return err
-	}
-	if res, err = call(f.m); err != nil || res.Plan.Empty() {
-		return err
-	}
-	pass.Results = append(pass.Results, res)
+func (f *Follower) logChanges(ctx context.Context, res lifecycle.Result) {
 	for _, l := range res.Removed {
 		f.cfg.Logger.InfoContext(ctx, "leak ended", "subnet", l.SubnetID, "cidr", l.CIDR)
 	}
 	for _, l := range res.Changed {
 		f.cfg.Logger.InfoContext(ctx, "leak changed", "subnet", l.SubnetID, "next_hop", l.NextHop, "gateway_lost", l.GatewayLost)
 	}
-	for _, w := range res.Warnings {
-		f.cfg.Logger.WarnContext(ctx, "finding", "code", w.Code, "subnet", w.SubnetID, "detail", w.Message)
+	f.logFindings(ctx, slog.LevelWarn, res.Warnings)
+}
+
+func (f *Follower) logFindings(ctx context.Context, level slog.Level, findings []leak.Finding) {
+	for _, w := range findings {
+		f.cfg.Logger.Log(ctx, level, "finding", "code", w.Code, "subnet", w.SubnetID, "detail", w.Message)
 	}
-	return nil
 }

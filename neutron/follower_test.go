@@ -11,6 +11,7 @@ import (
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ovnleak/ovnleak/internal/lab"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -26,7 +27,8 @@ func (r rig) follow() []leak.Leak {
 	writes := r.db.Stats().Writes
 	again, err := f.Follow(r.Context())
 	require.NoError(r, err)
-	require.Equal(r, neutron.Pass{Leaks: pass.Leaks}, again)
+	require.Equal(r, pass.Leaks, again.Leaks)
+	require.True(r, again.Result.Plan.Empty())
 	require.Equal(r, writes, r.db.Stats().Writes)
 	return pass.Leaks
 }
@@ -69,6 +71,34 @@ func TestFollowerFollowsTheGateway(t *testing.T) {
 	r.addGateway(l.RouterID, "203.0.113.11/24")
 	l.GatewayLost, l.NextHop = false, netip.MustParseAddr("203.0.113.11")
 	require.Equal(t, []leak.Leak{l}, r.follow())
+}
+
+func TestFollowerTellsWhenAnotherRouterTakesALostGateway(t *testing.T) {
+	r := newRig(t, nil)
+	l, other := r.enable("10.1.0.0/24"), r.enable("10.8.0.0/24")
+	r.removePort(l.RouterID, public)
+	lab.Transact(t, r.db, ovsdb.Operation{
+		Op: ovsdb.OperationUpdate, Table: wire.RouterPort, Where: []ovsdb.Condition{wire.Is(r.routerPort(other.RouterID, public).UUID())},
+		Row: ovsdb.Row{"networks": wire.Set(l.NextHop.String() + "/24")},
+	})
+	pass, err := neutron.NewFollower(r.db, r.m, neutron.FollowerConfig{}).Follow(t.Context())
+	require.NoError(t, err)
+	require.Len(t, pass.Misrouted, 1)
+	require.Equal(t, l.SubnetID, pass.Misrouted[0].SubnetID)
+}
+
+func TestFollowerEndsALeakThoughTheLedgerIsLost(t *testing.T) {
+	r := newRig(t, nil)
+	other, l := r.enable("10.8.0.0/24"), r.enable("10.1.0.0/24")
+	r.delete(wire.AddressSet, "ovnleak_bgp_lr_main")
+	r.removePort(l.RouterID, l.CIDR.String())
+	f := neutron.NewFollower(r.db, r.m, neutron.FollowerConfig{})
+	pass, err := f.Follow(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, []leak.Leak{other}, pass.Leaks)
+	require.Equal(t, leak.Code("LedgerLost"), pass.Result.Warnings[0].Code)
+	_, err = f.Follow(t.Context())
+	require.ErrorIs(t, err, leak.ErrLedgerLost)
 }
 
 func TestFollowerLeavesOtherHostsLeaksAlone(t *testing.T) {
@@ -141,7 +171,7 @@ func TestRunRestoresWipedRoutes(t *testing.T) {
 				wake <- struct{}{}
 			}
 			pass := <-passes
-			for len(pass.Results) == 0 {
+			for pass.Result.Plan.Empty() {
 				pass = <-passes
 			}
 			require.Equal(t, []leak.Leak{l}, pass.Leaks)

@@ -110,6 +110,9 @@ func (a *auditor) auditLeak(l leak.Leak) {
 			"its router %q has no interface on %v; attach the subnet again, or stop leaking it", l.RouterID, l.CIDR)
 		return
 	}
+	if own.down {
+		a.report(leak.RouterDown, leak.Broken, l.SubnetID, "its router %q is disabled, so its traffic is dropped; enable the router, or stop leaking it", l.RouterID)
+	}
 	if i := slices.IndexFunc(own.snat, func(n snat) bool { return n.logical.Overlaps(l.CIDR) }); i >= 0 {
 		a.report(leak.SNAT, leak.Info, l.SubnetID,
 			"its outbound connections show the router's address %v; turn SNAT off on the router to keep their own", own.snat[i].external)

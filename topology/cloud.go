@@ -23,6 +23,7 @@ type cloud struct {
 
 type tenantRouter struct {
 	name   string
+	down   bool
 	snat   []snat
 	routed []netip.Prefix // the destinations of its static routes
 }
@@ -55,7 +56,7 @@ func (h holder) String() string { return h.what }
 
 func cloudQuery() []ovsdb.Operation {
 	return []ovsdb.Operation{
-		wire.Select(wire.Router, []string{"name", "ports", "nat", "static_routes"}),
+		wire.Select(wire.Router, []string{"name", "enabled", "ports", "nat", "static_routes"}),
 		wire.Select(wire.RouterPort, []string{"name", "networks"}),
 		wire.Select(wire.SwitchPort, []string{"name", "type", "addresses", "dynamic_addresses", "options", "tag", "tag_request"}),
 		wire.Select(wire.NAT, []string{"type", "external_ip", "logical_ip"}),
@@ -74,7 +75,7 @@ func loadCloud(switches []wire.Row, results []ovsdb.OperationResult) *cloud {
 	interfaces := map[string]switchPort{} // by the router port's name
 	floating := map[*tenantRouter][]netip.Addr{}
 	for _, row := range wire.Rows(results[0]) {
-		r := &tenantRouter{name: row.String("name")}
+		r := &tenantRouter{name: row.String("name"), down: !row.Bool("enabled", true)}
 		c.routers[r.name] = append(c.routers[r.name], r)
 		for _, uuid := range row.Strings("ports") {
 			interfaces[routerPorts[uuid].String("name")] = switchPort{router: r, networks: routerPorts[uuid].Prefixes("networks")}

@@ -161,6 +161,19 @@ func (d *Draft) Repair() error {
 	return nil
 }
 
+// RepairAfter is [Draft.Repair] to follow other changes, whose first refusal it
+// takes. If those ended a leak, a cloud that is not ready is only a warning.
+func (d *Draft) RepairAfter(refusal error) error {
+	if refusal == nil {
+		refusal = d.Repair()
+	}
+	if errors.Is(refusal, leak.ErrNotReady) && d.next.domain.Len() < d.base.domain.Len() {
+		d.warn(leak.Broken, refusal)
+		return nil
+	}
+	return refusal
+}
+
 func (d *Draft) repair(match func(leak.Leak) bool) {
 	d.whole = true
 	for _, id := range d.next.leftovers.Keys() {

@@ -113,6 +113,16 @@ type session struct {
 // connect does one command's work in a session, all within --timeout. A
 // refusal comes back with the command that lifts it, where there is one.
 func (a *app) connect(ctx context.Context, work func(context.Context, session) error) error {
+	return a.dial(ctx, func(ctx context.Context, s session) error {
+		if err := s.manager.Ping(ctx); err != nil { // a mistyped --router must not look like "no leaks"
+			return err
+		}
+		return work(ctx, s)
+	})
+}
+
+// dial is connect for work that needs no BGP router.
+func (a *app) dial(ctx context.Context, work func(context.Context, session) error) error {
 	options, err := a.northbound()
 	if err != nil {
 		return err

@@ -68,6 +68,9 @@ func readManifest(path string, stdin io.Reader) (manifest.File, error) {
 			return manifest.File{}, &usageError{err}
 		}
 		defer f.Close()
+		if info, err := f.Stat(); err == nil && info.IsDir() {
+			return manifest.File{}, usagef("%s is a directory; name a file that export wrote", path)
+		}
 		name, r = path, f
 	}
 	file, err := manifest.Read(r)

@@ -52,7 +52,7 @@ The exit code is 1 if anything is broken or critical.`,
 	})
 	view.defaults = []string{"severity", "code", "subnet_id", "message"}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return a.connect(cmd.Context(), func(ctx context.Context, s session) error {
+		return a.dial(cmd.Context(), func(ctx context.Context, s session) error {
 			diagnoses, err := a.diagnose(ctx, s, address(cmd.Flag("sb"), "OVN_SB_DB"))
 			if err != nil {
 				return err

@@ -52,6 +52,11 @@ The leaks of other owners are included, each with its owner.`,
 			if err != nil {
 				return err
 			}
+			for _, l := range stored.leaks {
+				if l.GatewayLost {
+					fmt.Fprintf(a.stderr, "ovnleak: subnet %s has lost its gateway; until that returns, apply cannot restore its leak\n", safe(l.SubnetID))
+				}
+			}
 			_, err = a.stdout.Write(data)
 			return err
 		})
@@ -92,11 +97,6 @@ func (a *app) readRouterState(ctx context.Context, s session) (stored routerStat
 		return stored, err
 	}
 	routers, ports := wire.Rows(results[n]), wire.ByUUID(results[n+1])
-	if len(routers) == 0 && len(stored.leaks) == 0 { // a mistyped name must not look like "no leaks"
-		return stored, &leak.Error{
-			Cause: leak.ErrNoBGPRouter, Problem: fmt.Sprintf("there is no BGP router %q", a.router), Remedy: "check --router and the database's address",
-		}
-	}
 	for _, router := range routers {
 		for _, port := range router.Strings("ports") {
 			stored.networks = append(stored.networks, ports[port].Prefixes("networks")...)

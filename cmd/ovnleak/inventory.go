@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
@@ -26,6 +27,7 @@ type subnetStatus struct {
 	project string
 	network neutron.Network
 	router  neutron.Router // that it is leaked through, or would be
+	trouble leak.Finding   // why it carries no traffic, though it would not be refused
 }
 
 // errNotInNeutron is the cause of a stray's refusal.
@@ -117,15 +119,34 @@ func (inv *inventory) status(ctx context.Context, ids ...string) ([]subnetStatus
 		status.network.ID = s.NetworkID
 		routerID := cmp.Or(c.Leak.RouterID, c.Subnet.Router.ID)
 		status.router = neutron.Router{ID: routerID, Name: inv.cloud.Routers[routerID].Name}
+		status.trouble = trouble(c.Leak, s, inv.cloud.Routers[routerID])
 		statuses[i] = status
 	}
 	return statuses, nil
 }
 
-// refusal returns the subnet's refusal in its parts, which are empty if it has none.
+// trouble judges the router that a subnet is leaked through, or would be. A
+// refusal is about the best of its routers, which may be another.
+func trouble(l leak.Leak, s neutron.Subnet, r neutron.Router) leak.Finding {
+	f := leak.Finding{Severity: leak.Broken, SubnetID: s.ID}
+	const again = "; leak it again, which picks a router and address that work"
+	switch leaked := l.SubnetID != ""; {
+	case leaked && !slices.Contains(s.RouterIDs, l.RouterID):
+		f.Code, f.Message = leak.InterfaceMissing, "its router no longer has an interface on it"+again
+	case leaked && (l.GatewayLost || !slices.ContainsFunc(r.Gateways, func(g neutron.Gateway) bool { return g.Addr.Addr() == l.NextHop })):
+		f.Code, f.Message = leak.GatewayLost, "its router has lost the gateway "+l.NextHop.String()+again
+	case r.ID != "" && !r.AdminUp:
+		f.Code, f.Message = leak.RouterDown, "its router is disabled, so its traffic is dropped; enable the router"
+	}
+	return f
+}
+
+// refusal returns the subnet's refusal, or else its trouble, in its parts. They
+// are empty if it has neither.
 func (s subnetStatus) refusal() (reason, problem, remedy string) {
 	if s.Refusal == nil {
-		return "", "", ""
+		problem, remedy, _ = strings.Cut(s.trouble.Message, "; ")
+		return string(s.trouble.Code), problem, remedy
 	}
 	refusal := &leak.Error{Problem: s.Refusal.Error()}
 	errors.As(s.Refusal, &refusal)

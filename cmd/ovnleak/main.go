@@ -87,6 +87,7 @@ Exit codes:
 		root.AddCommand(newCommand(a))
 	}
 	addCompletion(root)
+	refuseUnknownTopics(root)
 	walk(root, func(cmd *cobra.Command) {
 		if !cmd.Runnable() {
 			requireSubcommand(cmd)
@@ -101,6 +102,19 @@ func addCompletion(root *cobra.Command) {
 		if cmd.Name() == "completion" {
 			cmd.Example = `  source <(ovnleak completion bash)`
 		}
+	}
+}
+
+// refuseUnknownTopics makes "help" fail for a command that does not exist.
+func refuseUnknownTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Example = "  ovnleak help subnet set"
+	help.Args = func(_ *cobra.Command, topic []string) error {
+		if _, rest, err := root.Find(topic); err != nil || len(rest) > 0 {
+			return fmt.Errorf("no command %q; \"ovnleak help\" lists them", strings.Join(topic, " "))
+		}
+		return nil
 	}
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 
@@ -45,8 +46,19 @@ func (a *app) withRemedy(ctx context.Context, s session, err error) error {
 // It reads what it needs once, and has no remedy where it cannot read.
 func (a *app) remedies(ctx context.Context, s session) func(code leak.Code, subnetID string) remedy {
 	wiring := sync.OnceValues(func() (*wiring, error) { return readWiring(ctx, s.nb, a.router) })
+	repairable := sync.OnceValue(func() []string {
+		res, _ := repair(ctx, session{s.nb, s.manager.DryRun()})
+		return subnetIDs(slices.Concat(res.Changed, res.Removed))
+	})
 	return func(code leak.Code, subnetID string) remedy {
 		switch code {
+		case leak.GatewayLost, leak.NextHopTaken, leak.InterfaceMissing:
+			if slices.Contains(repairable(), subnetID) {
+				return remedy{"To follow what Neutron has changed, run", a.commandLine("repair")}
+			}
+			if code == leak.NextHopTaken {
+				return remedy{"To drop the traffic of leaks without a gateway, run", a.commandLine("settings", "set", "--discard-without-gateway")}
+			}
 		case leak.RowMissing, leak.RowAltered, leak.Orphan, leak.SwitchGone:
 			return remedy{"To make the rows match the leaks, run", a.commandLine("repair")}
 		case codeOf(leak.ErrOldOVN):

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ovnleak/ovnleak/lifecycle"
+	"github.com/ovnleak/ovnleak/neutron"
 )
 
 func init() { commands = append(commands, newRepairCommand) }
@@ -13,13 +14,14 @@ func init() { commands = append(commands, newRepairCommand) }
 func newRepairCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "repair",
-		Short: "Make OVN's rows match the recorded leaks",
+		Short: "Bring the leaks and their rows up to date",
 		Long: `Restore the routes, links and provider addresses that are missing or altered,
-and remove those of ovnleak's rows that belong to no leak.
+and remove those of ovnleak's rows that belong to no leak. In the same
+transaction, end the leaks whose interface, router or network Neutron has
+removed, and make next hops follow their routers' gateways.
 
 Neutron empties the BGP router's routes at each of its full syncs. Repair after
-that, or run "ovnleak serve", which does so by itself and also follows routers
-and their gateways.`,
+that, or run "ovnleak serve", which does so by itself.`,
 		Example: `  ovnleak repair --dry-run
   ovnleak repair`,
 		Args:              cobra.NoArgs,
@@ -27,9 +29,12 @@ and their gateways.`,
 	}
 	change := newChange(a, cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return change.run(cmd.Context(), func(ctx context.Context, s session) (lifecycle.Result, error) {
-			return s.manager.Repair(ctx)
-		})
+		return change.run(cmd.Context(), repair)
 	}
 	return cmd
+}
+
+func repair(ctx context.Context, s session) (lifecycle.Result, error) {
+	pass, err := neutron.NewFollower(s.nb, s.manager, neutron.FollowerConfig{}).Follow(ctx)
+	return pass.Result, err
 }

@@ -85,6 +85,9 @@ func enable(ctx context.Context, inv *inventory, ids []string) (lifecycle.Result
 			return lifecycle.Result{}, s.Refusal
 		case !s.Leaked || s.Refusal == nil:
 			subnets = append(subnets, s.Subnet)
+			if s.trouble.Code == leak.RouterDown && s.router.ID == s.Subnet.Router.ID {
+				warnings = append(warnings, s.trouble)
+			}
 		case !errors.Is(s.Refusal, leak.ErrPartialNetwork): // which this very call may mend
 			warnings = append(warnings, leak.Finding{
 				Code: leak.Code(reason), Severity: leak.Warning, SubnetID: s.Subnet.ID,

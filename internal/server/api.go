@@ -39,6 +39,9 @@ type advisingStore struct {
 }
 
 func (s advisingStore) Reconcile(ctx context.Context, id string, want func(context.Context) (leak.Subnet, bool, error)) (lifecycle.Result, error) {
+	if err := s.Ping(ctx); err != nil { // or a wrong --router would seem to withdraw anything
+		return lifecycle.Result{}, err
+	}
 	result, err := s.Manager.Reconcile(ctx, id, want)
 	if err != nil {
 		err = s.advise(ctx, err)

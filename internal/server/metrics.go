@@ -17,10 +17,10 @@ import (
 type metrics struct {
 	registry *prometheus.Registry
 
-	calls, passes               *prometheus.CounterVec
-	callTime, requestTime       *prometheus.HistogramVec
-	transactions, writes        prometheus.Counter
-	leaks, gatewaysLost, passed prometheus.Gauge
+	calls, passes                          *prometheus.CounterVec
+	callTime, requestTime                  *prometheus.HistogramVec
+	transactions, writes                   prometheus.Counter
+	leaks, gatewaysLost, misrouted, passed prometheus.Gauge
 }
 
 func newMetrics(h *health) *metrics {
@@ -63,6 +63,9 @@ func newMetrics(h *health) *metrics {
 		gatewaysLost: add.NewGauge(prometheus.GaugeOpts{
 			Name: "ovnleak_leaks_without_gateway", Help: "Leaked subnets whose router has no gateway, at that pass.",
 		}),
+		misrouted: add.NewGauge(prometheus.GaugeOpts{
+			Name: "ovnleak_leaks_misrouted", Help: "Those of them whose traffic reaches someone else, who now holds the address.",
+		}),
 		requestTime: add.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "ovnleak_http_request_duration_seconds", Help: "Time that API requests took, by method and status.",
 		}, []string{"method", "code"}),
@@ -91,6 +94,7 @@ func (m *metrics) observePass(pass neutron.Pass, err error) {
 	}
 	m.leaks.Set(float64(len(pass.Leaks)))
 	m.gatewaysLost.Set(float64(lost))
+	m.misrouted.Set(float64(len(pass.Misrouted)))
 	m.passed.SetToCurrentTime()
 }
 
