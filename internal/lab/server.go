@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 )
 
@@ -30,6 +31,10 @@ func StartServer(t testing.TB, args ...string) *Server {
 	return s
 }
 
+// electionTimer is half of Raft's default, in milliseconds. Any lower, and a busy
+// machine would depose leaders by itself.
+const electionTimer = "500"
+
 // StartCluster starts n servers, and returns once each has joined the first.
 func StartCluster(t testing.TB, n int) []*Server {
 	t.Helper()
@@ -40,15 +45,47 @@ func StartCluster(t testing.TB, n int) []*Server {
 		members = append(members, s)
 		raft, first := "unix:"+s.file(".raft"), members[0]
 		if s == first {
-			box.run(t, "ovsdb-tool", "create-cluster", s.file(".db"), installed(t).schema(northbound), raft)
+			box.run(t, "ovsdb-tool", "--election-timer="+electionTimer, "create-cluster", s.file(".db"), installed(t).schema(northbound), raft)
 		} else {
 			box.run(t, "ovsdb-tool", "join-cluster", s.file(".db"), northbound.name, raft, "unix:"+first.file(".raft"))
 		}
 		s.ClusterID = box.run(t, "ovsdb-tool", "db-cid", first.file(".db"))
 		s.Start(t)
-		box.run(t, "ovsdb-client", "wait", s.Address, northbound.name, "connected")
+		s.AwaitCluster(t)
 	}
 	return members
+}
+
+// AwaitCluster returns once a member is in touch with its cluster's majority.
+func (s *Server) AwaitCluster(t testing.TB) {
+	t.Helper()
+	s.box.run(t, "ovsdb-client", "wait", s.Address, northbound.name, "connected")
+}
+
+// Leader returns the member that leads a cluster, once one does. All must be running.
+func Leader(t testing.TB, members []*Server) (leader *Server) {
+	t.Helper()
+	members[0].box.await(t, "a leader", func() error {
+		for _, leader = range members {
+			if strings.Contains(leader.control(t, "cluster/status", northbound.name), "\nRole: leader\n") {
+				return nil
+			}
+		}
+		return errors.New("no member leads")
+	})
+	return leader
+}
+
+// Resign makes a leader hand over to another member, as it does by itself
+// before each compaction.
+func (s *Server) Resign(t testing.TB) {
+	t.Helper()
+	s.control(t, "cluster/failure-test", "transfer-leadership")
+}
+
+func (s *Server) control(t testing.TB, command ...string) string {
+	t.Helper()
+	return s.box.run(t, "ovn-appctl", append([]string{"--target=" + s.file(".ctl")}, command...)...)
 }
 
 func newServer(box *sandbox, name string, args []string) *Server {

@@ -1,0 +1,123 @@
+package chaos
+
+import (
+	"flag"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/ovnleak/ovnleak/internal/lab"
+)
+
+var (
+	minCalls = flag.Int("calls", 400, "how many random calls the managers make under faults, at least")
+	seed     = flag.Uint64("seed", 1, "picks the calls and the faults")
+)
+
+const (
+	managers   = 8
+	crowdCalls = 150 // in a round of all the managers
+	soloCalls  = 50  // in a round of one
+	spareCalls = 4000
+)
+
+// required is what must have happened for a run to prove anything.
+var required = []string{
+	"call: Enable", "call: Disable", "call: Reconcile", "call: Handle", "call: Sync",
+	"call: Repair", "call: Configure", "call: Check", "call: Lookup", "call: Leaks",
+	"fault: leader killed", "fault: routes wiped", "fault: switch deleted",
+	"fault: " + string(cutAny), "fault: " + string(cutBefore),
+	"fate: " + string(cutAfter) + ", committed",
+	"fate: " + string(cutAndLag) + ", committed",
+	"fate: " + string(cutAndHold) + ", rejected",
+	"outcome: success", "outcome: Overlap", "outcome: NoSwitch", "outcome: OutcomeUnknown",
+	"outcome: no answer, nothing written", "outcome: planned again",
+}
+
+func TestManagersSurviveFaults(t *testing.T) {
+	w := newWorld(t, 3, managers, intact)
+	rng := rand.New(rand.NewPCG(*seed, 0))
+	calls := 0
+	for len(w.violations) == 0 && (calls < *minCalls || len(w.tally.lacks(required)) > 0 && calls < *minCalls+spareCalls) {
+		w.storm(rng, w.replicas, crowdCalls, w.killLeader, w.resign)
+		// In a crowd, someone else's write soon defeats a delayed one. Alone, only
+		// its own manager can.
+		w.storm(rng, w.replicas[rng.IntN(managers):][:1], soloCalls)
+		calls += crowdCalls + soloCalls
+	}
+	checking := time.Now()
+	for broken, how := range w.verdict() {
+		t.Errorf("%s: %s", broken, how)
+	}
+	t.Logf("seed %d: %d random calls in %.1fs, checked in %.1fs; with the calls that settle each round:\n%v",
+		*seed, calls, checking.Sub(w.history.start).Seconds(), time.Since(checking).Seconds(), w.tally)
+	assert.Empty(t, w.tally.lacks(required), "these never happened")
+}
+
+// storm has the replicas share n random calls, and then settles. Each of the
+// blows falls once. Faults are paced by calls, so a slow machine sees as many.
+func (w *world) storm(rng *rand.Rand, replicas []*replica, n int, blows ...func()) {
+	type job struct {
+		call
+		cut
+	}
+	jobs := make(chan job, 2*len(replicas)) // keeps them busy while we make trouble
+	var working sync.WaitGroup
+	for _, r := range replicas {
+		working.Go(func() {
+			for j := range jobs {
+				_ = r.run(j.call, j.cut, callTimeout) // the history has the outcome
+			}
+		})
+	}
+	finish := sync.OnceFunc(func() {
+		close(jobs)
+		working.Wait()
+	})
+	defer finish()
+
+	schedule := make([][]func(), n)
+	at := func(call int, fault func()) { schedule[min(call, n-1)] = append(schedule[min(call, n-1)], fault) }
+	for _, blow := range blows {
+		at(n/4+rng.IntN(n/2), blow)
+	}
+	for i := 0; i < n; i += 25 {
+		group, sw, deleted := rng.IntN(groups), 1+rng.IntN(switches), i+rng.IntN(10)
+		at(deleted, func() { w.outsider.deleteSwitch(group, sw) })
+		at(deleted+rng.IntN(15), func() { w.outsider.createSwitch(group, sw) })
+		at(i+rng.IntN(25), w.outsider.wipeRoutes)
+	}
+	for i, faults := range schedule {
+		j := job{call: randomCall(rng)}
+		if rng.IntN(5) == 0 {
+			j.cut = cuts[rng.IntN(len(cuts))]
+		}
+		jobs <- j
+		for _, fault := range faults {
+			fault()
+		}
+		if i%10 == 0 {
+			w.inspect()
+		}
+	}
+	finish()
+	w.settle()
+}
+
+// killLeader brings the leader back only once the others have replaced it.
+func (w *world) killLeader() {
+	leader := lab.Leader(w.t, w.members)
+	leader.Kill()
+	w.tally.count("fault", "leader killed")
+	w.inspect()
+	leader.Start(w.t)
+	leader.AwaitCluster(w.t)
+}
+
+func (w *world) resign() {
+	lab.Leader(w.t, w.members).Resign(w.t)
+	w.tally.count("fault", "leader resigned")
+}

@@ -1,0 +1,23 @@
+// Package chaos tests managers under faults, on a real cluster of three
+// ovsdb-servers. It has no code but its tests.
+//
+// Eight managers make random calls on colliding subnets. Meanwhile the leader is
+// killed, connections are cut before and after a commit, requests arrive late,
+// routes are wiped, and switches are deleted and made again. These must hold:
+//
+//   - The calls are linearizable, so no leak is lost or resurrected.
+//   - No two leaks overlap, nor their routes.
+//   - After a repair, the routes and links are exactly those of the leaks.
+//   - No row of anyone else's has changed.
+//   - No write commits after its manager's next successful write call.
+//   - No goroutine is left.
+//
+// Further tests sabotage the managers' transactions, to show that each of those
+// checks can fail.
+//
+// The default run is short. For a long one, with its counts:
+//
+//	go test ./internal/chaos -run TestManagersSurviveFaults -v -calls 10000 -seed 2
+//
+// The seed fixes the calls and the faults, and not how they interleave.
+package chaos

@@ -1,0 +1,127 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ovnleak/ovnleak/internal/lab"
+	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/lifecycle"
+	"github.com/ovnleak/ovnleak/ovnfake"
+)
+
+const (
+	bgpRouter    = lifecycle.DefaultRouter
+	providerPort = "provider"
+)
+
+// outsider is the cloud's own software, which edits rows behind the managers'
+// backs. It makes each edit in a mirror too, where no manager can reach.
+type outsider struct {
+	world  *world
+	nb     lifecycle.Transactor
+	mirror *ovnfake.DB
+
+	edits    int
+	router   string            // the BGP router's UUID
+	routes   []string          // its own routes there
+	switches map[string]string // UUID by name
+}
+
+func (w *world) newOutsider(address string) *outsider {
+	o := &outsider{world: w, nb: w.dial(address), mirror: ovnfake.NewEmpty(), router: wire.NewUUID(), switches: map[string]string{}}
+	var ops []ovsdb.Operation
+	insert := func(table string, row ovsdb.Row) string {
+		ops = append(ops, wire.Insert(table, wire.NewUUID(), row))
+		return ops[len(ops)-1].UUID
+	}
+	route := func(prefix string, ids map[string]string) string {
+		return insert(wire.StaticRoute, ovsdb.Row{"ip_prefix": prefix, "nexthop": "203.0.113.10", "external_ids": wire.Map(ids)})
+	}
+	// Most of these rows look like the managers' own, to tempt them.
+	another := map[string]string{ledger.MarkRouter: "another", ledger.MarkKind: ledger.KindRoute, ledger.MarkSubnet: subnetID(0, 1)}
+	o.routes = []string{route("0.0.0.0/0", nil), route("192.0.2.0/24", nil)}
+	ports := wire.Refs(
+		insert(wire.RouterPort, ovsdb.Row{"name": providerPort, "mac": "02:00:00:00:00:01", "networks": wire.Set("203.0.113.1/24", "2001:db8::1/64")}),
+		insert(wire.RouterPort, ovsdb.Row{"name": "bgp-lrp-" + bgpRouter + "-to-elsewhere", "mac": "02:00:00:00:00:02"}))
+	insert(wire.Router, ovsdb.Row{"name": "another", "static_routes": wire.Refs(route(cidr(0, 0).String(), nil), route(cidr(0, 1).String(), another))})
+	insert(wire.AddressSet, ovsdb.Row{"name": ledger.Name("another"), "external_ids": wire.Pair(ledger.KeyVersion, ledger.Version)})
+	insert(wire.Global, ovsdb.Row{"nb_cfg": 0})
+	o.edit(append(ops, wire.Insert(wire.Router, o.router, ovsdb.Row{
+		"name": bgpRouter, "ports": ports, "static_routes": wire.Refs(o.routes...), "options": wire.Pair("dynamic-routing", "true"),
+	}))...)
+	for group := range groups {
+		for sw := range switches {
+			o.createSwitch(group, sw+1)
+		}
+	}
+	return o
+}
+
+// transact repeats a transaction until a server answers.
+func (o *outsider) transact(ops ...ovsdb.Operation) (results []ovsdb.OperationResult) {
+	ctx, cancel := context.WithTimeout(o.world.t.Context(), patience)
+	defer cancel()
+	for {
+		results, err := o.nb.Transact(ctx, ops...)
+		if err == nil {
+			return results
+		}
+		require.NoError(o.world.t, ctx.Err(), "the cluster does not answer: %v", err)
+	}
+}
+
+// edit commits exactly once, even across an election: each edit leaves its
+// number in NB_Global, and fails if a repeat finds it there.
+func (o *outsider) edit(ops ...ovsdb.Operation) {
+	lab.Transact(o.world.t, o.mirror, ops...)
+	o.edits++
+	reached := ovsdb.Condition{Column: "nb_cfg", Function: ovsdb.ConditionGreaterThanOrEqual, Value: o.edits}
+	once := ovsdb.Operation{
+		Op: ovsdb.OperationWait, Table: wire.Global, Timeout: new(int), Until: "!=",
+		Where: []ovsdb.Condition{reached}, Columns: []string{"hv_cfg"}, Rows: []ovsdb.Row{{"hv_cfg": 0}},
+	}
+	number := ovsdb.Operation{
+		Op: ovsdb.OperationUpdate, Table: wire.Global,
+		Where: []ovsdb.Condition{wire.NotEqual("nb_cfg", o.edits)}, Row: ovsdb.Row{"nb_cfg": o.edits},
+	}
+	ops = slices.Concat([]ovsdb.Operation{once}, ops, []ovsdb.Operation{number})
+	err := wire.Check(len(ops), o.transact(ops...))
+	if repeat := (*wire.OpError)(nil); !errors.As(err, &repeat) || !repeat.Guard {
+		require.NoError(o.world.t, err)
+	}
+}
+
+// wipeRoutes leaves the BGP router with only the cloud's routes, as Neutron does.
+func (o *outsider) wipeRoutes() {
+	o.edit(ovsdb.Operation{
+		Op: ovsdb.OperationUpdate, Table: wire.Router,
+		Where: []ovsdb.Condition{wire.Is(o.router)}, Row: ovsdb.Row{"static_routes": wire.Refs(o.routes...)},
+	})
+	o.world.tally.count("fault", "routes wiped")
+}
+
+func (o *outsider) createSwitch(group, sw int) {
+	name, port, began := switchName(group, sw), wire.NewUUID(), time.Now()
+	o.switches[name] = wire.NewUUID()
+	o.edit(
+		wire.Insert(wire.SwitchPort, port, ovsdb.Row{"name": "vm-" + name}),
+		wire.Insert(wire.Switch, o.switches[name], ovsdb.Row{"name": name, "ports": wire.Refs(port)}))
+	o.world.history.add(began, step{group, "create " + name, func(s state) []state {
+		s.gone[sw] = false
+		return []state{s}
+	}})
+}
+
+func (o *outsider) deleteSwitch(group, sw int) {
+	name, began := switchName(group, sw), time.Now()
+	o.edit(ovsdb.Operation{Op: ovsdb.OperationDelete, Table: wire.Switch, Where: []ovsdb.Condition{wire.Is(o.switches[name])}})
+	o.world.history.add(began, step{group, "delete " + name, func(s state) []state { return []state{s.deleteSwitch(sw)} }})
+	o.world.tally.count("fault", "switch deleted")
+}

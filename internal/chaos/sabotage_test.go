@@ -1,0 +1,160 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/lifecycle"
+)
+
+// sabotage comes between a manager and its connection.
+type sabotage func(lifecycle.Transactor) lifecycle.Transactor
+
+func intact(nb lifecycle.Transactor) lifecycle.Transactor { return nb }
+
+// rewriting edits each operation of every transaction.
+func rewriting(edit func(op ovsdb.Operation) ovsdb.Operation) sabotage {
+	return func(nb lifecycle.Transactor) lifecycle.Transactor {
+		return transactFunc(func(ctx context.Context, ops ...ovsdb.Operation) ([]ovsdb.OperationResult, error) {
+			edited := make([]ovsdb.Operation, len(ops))
+			for i, op := range ops {
+				edited[i] = edit(op)
+			}
+			return nb.Transact(ctx, edited...)
+		})
+	}
+}
+
+// dropping replaces operations with a harmless one, so that the results line up.
+func dropping(match func(op ovsdb.Operation) bool) sabotage {
+	return rewriting(func(op ovsdb.Operation) ovsdb.Operation {
+		if match(op) {
+			return wire.Select(wire.Global, nil)
+		}
+		return op
+	})
+}
+
+func withoutGuardsOn(table string) sabotage {
+	return dropping(func(op ovsdb.Operation) bool {
+		return op.Op == ovsdb.OperationWait && op.Table == table
+	})
+}
+
+func withoutMutations(table string, mutator ovsdb.Mutator) sabotage {
+	return dropping(func(op ovsdb.Operation) bool {
+		return op.Table == table && slices.ContainsFunc(op.Mutations, func(m ovsdb.Mutation) bool { return m.Mutator == mutator })
+	})
+}
+
+// withoutFence drops a new revision that comes with no new record.
+var withoutFence = dropping(func(op ovsdb.Operation) bool {
+	return op.Table == wire.AddressSet && len(op.Mutations) > 0 && !strings.Contains(fmt.Sprint(op.Mutations), ledger.LeakPrefix)
+})
+
+// overwritingRoutes sets the router's routes where it should add to them.
+var overwritingRoutes = rewriting(func(op ovsdb.Operation) ovsdb.Operation {
+	if len(op.Mutations) == 1 && op.Mutations[0].Column == "static_routes" && op.Mutations[0].Mutator == ovsdb.MutateOperationInsert {
+		op.Op, op.Row, op.Mutations = ovsdb.OperationUpdate, ovsdb.Row{"static_routes": op.Mutations[0].Value}, nil
+	}
+	return op
+})
+
+// Each story is told twice: sound managers must pass it, and sabotaged ones must
+// be caught.
+func TestTheChecksCanFail(t *testing.T) {
+	wide, narrow := enable(0, placement{0: 1}), enable(0, placement{1: 2})
+	for name, tt := range map[string]struct {
+		sabotage sabotage
+		story    func(w *world, a, b *replica)
+		want     []rule
+	}{
+		"no revision guard admits an overlap": {withoutGuardsOn(wire.AddressSet), func(w *world, a, b *replica) {
+			w.succeed(a, enable(0, placement{3: 1}))
+			w.succeed(b, enable(0, placement{1: 1}))
+			_ = a.insist(wide) // the checks judge the answer
+		}, []rule{overlapping, notLinearizable}},
+
+		"no switch guard admits a leak to nowhere": {withoutGuardsOn(wire.Switch), func(w *world, a, _ *replica) {
+			w.succeed(a, repair)
+			w.outsider.deleteSwitch(0, 1)
+			_ = a.insist(wide) // the checks judge the answer
+		}, []rule{notLinearizable}},
+
+		"no fence loses a leak": {withoutFence, func(w *world, a, _ *replica) {
+			w.succeed(a, narrow)
+			require.ErrorIs(w.t, a.run(disable(0, 1), cutAndHold, patience), lifecycle.ErrOutcomeUnknown)
+			w.succeed(a, narrow)
+		}, []rule{lateCommit, notLinearizable}},
+
+		"no fence resurrects a leak": {withoutFence, func(w *world, a, _ *replica) {
+			w.succeed(a, repair)
+			require.ErrorIs(w.t, a.run(narrow, cutAndHold, patience), lifecycle.ErrOutcomeUnknown)
+			w.succeed(a, disable(0, 1))
+		}, []rule{lateCommit, notLinearizable}},
+
+		"a link is not made": {withoutMutations(wire.Switch, ovsdb.MutateOperationInsert), func(w *world, a, _ *replica) {
+			w.succeed(a, narrow)
+		}, []rule{missingRow}},
+
+		"a link is not removed": {withoutMutations(wire.Switch, ovsdb.MutateOperationDelete), func(w *world, a, _ *replica) {
+			w.succeed(a, narrow, disable(0, 1))
+		}, []rule{strayRow}},
+
+		"others' routes are overwritten": {overwritingRoutes, func(w *world, a, _ *replica) {
+			w.succeed(a, narrow)
+		}, []rule{foreignRow}},
+	} {
+		tell := func(t *testing.T, tamper sabotage) map[rule]string {
+			w := newWorld(t, 1, 2, tamper)
+			tt.story(w, w.replicas[0], w.replicas[1])
+			w.settle()
+			return w.verdict()
+		}
+		t.Run(name, func(t *testing.T) {
+			assert.Empty(t, tell(t, intact))
+			caught := tell(t, tt.sabotage)
+			assert.Subset(t, slices.Collect(maps.Keys(caught)), tt.want)
+			for broken, how := range caught {
+				t.Logf("%s: %s", broken, how)
+			}
+		})
+	}
+}
+
+func (w *world) succeed(r *replica, calls ...call) {
+	w.t.Helper()
+	for _, c := range calls {
+		require.NoError(w.t, r.insist(c), c.method)
+	}
+}
+
+// The random calls collide often enough to need the guard, with no story to help.
+func TestRandomCallsNeedTheRevisionGuard(t *testing.T) {
+	w := newWorld(t, 1, managers, withoutGuardsOn(wire.AddressSet))
+	rng := rand.New(rand.NewPCG(*seed, 0))
+	for calls := 0; calls < spareCalls && w.verdict()[notLinearizable] == ""; calls += soloCalls {
+		w.storm(rng, w.replicas, soloCalls)
+	}
+	assert.Contains(t, w.violations[notLinearizable], "no order explains")
+}
+
+func TestAnOpenConnectionIsAStrayGoroutine(t *testing.T) {
+	w := newWorld(t, 1, 0, intact)
+	before := goleak.IgnoreCurrent()
+	_, err := w.dial(w.members[0].Address).Transact(t.Context())
+	require.NoError(t, err)
+	assert.ErrorContains(t, strayGoroutines(before), "ovsconn")
+}

@@ -1,0 +1,154 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/ovnleak/ovnleak/internal/lab"
+	"github.com/ovnleak/ovnleak/internal/ovsconn"
+)
+
+// patience bounds every wait. Only a broken test or product uses it up.
+const patience = time.Minute
+
+// rule is a kind of thing that must never happen.
+type rule string
+
+const (
+	notLinearizable rule = "history not linearizable"
+	overlapping     rule = "overlapping leaks"
+	missingRow      rule = "leak without its rows after a repair"
+	strayRow        rule = "row without a leak after a repair"
+	foreignRow      rule = "foreign row touched"
+	lateCommit      rule = "late commit"
+	oddError        rule = "unexpected error"
+)
+
+// world is a cluster, its managers, and the record of what they did.
+type world struct {
+	t        *testing.T
+	members  []*lab.Server
+	replicas []*replica
+	outsider *outsider
+	history  *history
+	tally    *tally
+
+	mu         sync.Mutex
+	violations map[rule]string // the first of each
+}
+
+func newWorld(t *testing.T, servers, replicas int, tamper sabotage) *world {
+	before := goleak.IgnoreCurrent()
+	t.Cleanup(func() { // the last to run
+		err := strayGoroutines(before)
+		for deadline := time.Now().Add(patience); err != nil && time.Now().Before(deadline); {
+			err = strayGoroutines(before)
+		}
+		require.NoError(t, err)
+	})
+	w := &world{
+		t: t, members: lab.StartCluster(t, servers),
+		history: &history{start: time.Now()}, tally: &tally{counts: map[string]int{}}, violations: map[rule]string{},
+	}
+	var addresses []string
+	for _, m := range w.members {
+		addresses = append(addresses, m.Address)
+	}
+	w.outsider = w.newOutsider(strings.Join(addresses, ","))
+	for i := range replicas {
+		w.replicas = append(w.replicas, w.newReplica(i, tamper))
+	}
+	return w
+}
+
+func strayGoroutines(before goleak.Option) error {
+	// libovsdb never closes the channel on which a leader-only client hears of
+	// elections, so each such connection leaves this one goroutine waiting on it.
+	return goleak.Find(before, goleak.IgnoreTopFunction("github.com/ovn-kubernetes/libovsdb/client.(*ovsdbClient).watchForLeaderChange.func2"))
+}
+
+func (w *world) dial(address string) *ovsconn.Conn {
+	conn, err := ovsconn.Dial(w.t.Context(), ovsconn.Options{Address: address, Database: ovsconn.Northbound, Reconnect: true})
+	require.NoError(w.t, err)
+	w.t.Cleanup(conn.Close)
+	return conn
+}
+
+func (w *world) violate(r rule, format string, args ...any) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.violations[r] == "" {
+		w.violations[r] = fmt.Sprintf(format, args...)
+	}
+}
+
+// settle has each manager repair, which ends its doubts, and checks the rows.
+// No call may be under way.
+func (w *world) settle() {
+	for i, r := range w.replicas {
+		if i == 0 || len(r.doubts) > 0 {
+			require.NoError(w.t, r.insist(repair))
+		}
+	}
+	require.NoError(w.t, w.replicas[0].insist(repair)) // a doubt may have committed since
+	w.inspectRepaired()
+	if err := w.replicas[0].insist(list); err != nil {
+		w.violate(oddError, "Leaks: %v", err)
+	}
+}
+
+// verdict checks the history of a settled world, and returns all that went wrong.
+func (w *world) verdict() map[rule]string {
+	for group := range groups {
+		if err := w.history.check(group, 2*patience); err != nil {
+			w.violate(notLinearizable, "%v", err)
+		}
+	}
+	return w.violations
+}
+
+// tally counts what happened, by kind and name.
+type tally struct {
+	mu     sync.Mutex
+	counts map[string]int
+}
+
+func (t *tally) count(kind, name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.counts[kind+": "+name]++
+}
+
+// lacks returns those of events that have not happened.
+func (t *tally) lacks(events []string) []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(events), func(e string) bool { return t.counts[e] > 0 })
+}
+
+func (t *tally) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var b strings.Builder
+	for _, event := range slices.Sorted(maps.Keys(t.counts)) {
+		fmt.Fprintf(&b, "%6d %s\n", t.counts[event], event)
+	}
+	return b.String()
+}
+
+// transactFunc makes a Transactor of a function.
+type transactFunc func(context.Context, ...ovsdb.Operation) ([]ovsdb.OperationResult, error)
+
+func (f transactFunc) Transact(ctx context.Context, ops ...ovsdb.Operation) ([]ovsdb.OperationResult, error) {
+	return f(ctx, ops...)
+}
