@@ -195,3 +195,23 @@ func TestWatchSignalsChangesAndReconnections(t *testing.T) {
 	_, err = once.Watch(t.Context(), map[string][]string{"Hub": nil})
 	assert.ErrorContains(t, err, "no table Hub")
 }
+
+// Otherwise a prompt retry would go to the dead connection, and fail too.
+func TestALossIsKnownOnceATransactionHasFailed(t *testing.T) {
+	t.Parallel()
+	server := lab.StartServer(t)
+	never := wire.Exists(wire.Switch, wire.NewUUID())
+	never.Timeout = nil
+	for range 10 {
+		c := connect(t, Options{Address: server.Address})
+		connected := make(chan bool)
+		go func() {
+			_, err := c.Transact(t.Context(), never)
+			connected <- err == nil || c.Connected()
+		}()
+		switches(t, c) // time for the other to be sent, though either order must pass
+		server.Kill()
+		assert.False(t, <-connected)
+		server.Start(t)
+	}
+}

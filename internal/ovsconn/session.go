@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"time"
 
 	"github.com/ovn-kubernetes/libovsdb/client"
@@ -48,8 +50,8 @@ func (s *session) transact(ctx context.Context, ops ...ovsdb.Operation) ([]ovsdb
 	defer context.AfterFunc(s.alive, cancel)()
 
 	results, err := abandonable(call, func() ([]ovsdb.OperationResult, error) { return s.client.Transact(call, ops...) })
-	if errors.Is(err, client.ErrNotConnected) {
-		s.end(errLost) // libovsdb drops its notice when nobody is waiting for it
+	if broken(err) {
+		s.end(errLost) // libovsdb's notice comes later, or never if nobody is waiting for it
 	}
 	switch {
 	case err == nil:
@@ -60,6 +62,12 @@ func (s *session) transact(ctx context.Context, ops ...ovsdb.Operation) ([]ovsdb
 		err = context.Cause(s.alive)
 	}
 	return nil, fmt.Errorf("%s: %w", s.member, err)
+}
+
+// broken reports whether err means that its connection is of no more use.
+func broken(err error) bool {
+	var socket *net.OpError
+	return errors.Is(err, client.ErrNotConnected) || errors.Is(err, io.ErrUnexpectedEOF) || errors.As(err, &socket)
 }
 
 // probe sends empty transactions until the session ends, and ends it when one
