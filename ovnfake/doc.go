@@ -42,9 +42,9 @@
 //   - There is no Southbound database and no chassis. Every port counts as bound,
 //     except that no virtual port is ever claimed. No dynamic address is assigned,
 //     and dynamic-routing-redistribute-local-only has no effect.
-//   - Of the faults of 25.03.0, only the missing host routes are modelled. The real
-//     one also stops converging when a port would advertise one prefix for two
-//     static routes, and can leave out the NAT addresses of neighbouring routers.
+//   - Of the faults of 25.03.0, only those of connected-as-host are modelled. The
+//     real one also stops converging when a port would advertise one prefix twice,
+//     and its nat can leave out the addresses of neighbouring routers.
 //   - Load balancers, router policies, ACLs, port security, BFD, proxy ARP and
 //     learned routes play no part.
 //   - Trace follows one packet inwards, and not the reply. It ignores source-based

@@ -46,9 +46,7 @@ func (n *network) advertised(lr *router) []netip.Prefix {
 	for _, p := range lr.ports {
 		switch {
 		case p.redistributes("connected-as-host"):
-			if unnumbered := len(p.networks) == 1; !unnumbered || !n.release.before(25, 3, 2) {
-				prefixes = append(prefixes, p.hosts()...)
-			}
+			prefixes = append(prefixes, n.asHosts(p)...)
 		case p.redistributes("connected"):
 			for _, prefix := range p.networks {
 				prefixes = append(prefixes, prefix.Masked())
@@ -59,6 +57,18 @@ func (n *network) advertised(lr *router) []netip.Prefix {
 		}
 	}
 	return prefixes
+}
+
+// asHosts returns what connected-as-host makes a port advertise in this release.
+func (n *network) asHosts(p *routerPort) []netip.Prefix {
+	switch unnumbered := len(p.networks) == 1; {
+	case !n.release.before(25, 3, 2):
+		return p.hosts()
+	case unnumbered:
+		return nil
+	default:
+		return append(p.hosts(), slices.DeleteFunc(p.natAddresses(), func(nat netip.Prefix) bool { return nat.Addr().Is6() })...)
+	}
 }
 
 // redistributes reports whether the port advertises routes of that kind. Like

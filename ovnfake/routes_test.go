@@ -28,6 +28,13 @@ var routeCases = map[string]struct {
 		c.Port("net1", "unknown")
 		c.SNAT("r1", "203.0.113.10", "10.0.1.0/24")
 	}, []string{"10.0.1.1", "10.0.1.5", "10.0.1.6", "192.0.2.9", "203.0.113.1", "2001:db8:1::1", "2001:db8:1::5"}},
+	"no NAT address behind a numbered link": {func(c *Cloud) {
+		c.Attach("bgp", "net1", "192.0.2.1/32")
+		edit(c, routerPortTable, "bgp-net1", obj{"options": redistribute("connected-as-host")})
+		c.SNAT("r1", "203.0.113.10", "10.0.1.0/24")
+		c.SNAT("r1", "2001:db8::10", "2001:db8:1::/64")
+		c.FloatingIP("r1", "203.0.113.50", "10.0.1.5")
+	}, []string{"10.0.1.1", "10.0.1.5", "192.0.2.1", "203.0.113.1", "2001:db8:1::1", "2001:db8:1::5"}},
 	"no unclaimed virtual port": {func(c *Cloud) {
 		link(c, "bgp", "net1")
 		edit(c, switchPortTable, "vm1", obj{"type": "virtual"})
