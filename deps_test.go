@@ -24,7 +24,7 @@ const (
 // core lists the packages that every host links, and what each may import
 // besides the standard library.
 var core = map[string][]string{
-	"overlap":   {netipx, btree},
+	"overlap":   {netipx},
 	"leak":      {module + "overlap", btree},
 	"topology":  {module + "leak", btree, ovsdb, wire, ledger},
 	"lifecycle": {module + "overlap", module + "leak", module + "topology", ovsdb, wire, ledger},

@@ -3,6 +3,8 @@ package leak
 import (
 	"fmt"
 	"net/netip"
+	"strconv"
+	"strings"
 )
 
 // BGPRouter is what the rules need to know about the router that faces the
@@ -43,26 +45,39 @@ func (r *BGPRouter) ready(s Settings) *Error {
 			Remedy:  "set options:dynamic-routing=true on it",
 		}
 	}
-	var year, month, patch int
-	if n, _ := fmt.Sscanf(r.OVNVersion, "%d.%d.%d", &year, &month, &patch); n < 3 || s.SkipVersionCheck {
+	year, month, patch, known := parseVersion(r.OVNVersion)
+	if !known || s.SkipVersionCheck {
 		return nil
 	}
-	version := fmt.Sprintf("%d.%02d.%d", year, month, patch)
+	version := func() string { return fmt.Sprintf("%d.%02d.%d", year, month, patch) }
 	switch release := year*100 + month; {
 	case release < 2503:
 		return &Error{
 			Cause:   ErrOldOVN,
-			Problem: fmt.Sprintf("OVN %s has no dynamic routing", version),
+			Problem: fmt.Sprintf("OVN %s has no dynamic routing", version()),
 			Remedy:  "upgrade to OVN 25.03 or later",
 		}
 	case s.Advertise == Hosts && release == 2503 && (patch < 2 || patch >= 90): // .90 is the branch that became 25.09
 		return &Error{
 			Cause:   ErrOldOVN,
-			Problem: fmt.Sprintf("OVN %s advertises no host routes through an unnumbered link", version),
+			Problem: fmt.Sprintf("OVN %s advertises no host routes through an unnumbered link", version()),
 			Remedy:  "set advertise to prefixes, or upgrade to OVN 25.03.2, 25.09.0 or later",
 		}
 	}
 	return nil
+}
+
+// parseVersion reads the start of "25.03.0-20.41.0-77.6".
+func parseVersion(text string) (year, month, patch int, ok bool) {
+	for _, number := range [...]*int{&year, &month, &patch} {
+		rest := strings.TrimLeft(text, "0123456789")
+		var err error
+		if *number, err = strconv.Atoi(text[:len(text)-len(rest)]); err != nil {
+			return 0, 0, 0, false
+		}
+		text = strings.TrimPrefix(rest, ".")
+	}
+	return year, month, patch, true
 }
 
 // provider returns the port whose networks contain hop, by longest match.

@@ -167,7 +167,7 @@ func (c *call) confirmRefusal(ctx context.Context, state *topology.State, refusa
 func (c *call) result(ctx context.Context, plan topology.Plan) Result {
 	o := plan.Outcome()
 	if c.Wrote && !plan.Empty() {
-		c.cfg.Logger.InfoContext(ctx, "committed", "method", c.Method, "steps", len(plan.Steps()),
+		c.cfg.Logger.InfoContext(ctx, "committed", "method", c.Method,
 			"added", len(o.Added), "changed", len(o.Changed), "removed", len(o.Removed))
 	}
 	return Result{Plan: plan, Added: o.Added, Changed: o.Changed, Removed: o.Removed, Warnings: o.Warnings}

@@ -40,12 +40,18 @@ func (e *CollisionError[V]) Error() string {
 // index at once, while none changes or clones it. Copy an index with
 // [Index.Clone], not by assignment.
 type Index[V any] struct {
-	v4 tree4[V]
-	v6 tree6[V]
+	v4, v6 tree[V]
+}
+
+func (x *Index[V]) treeOf(a netip.Addr) *tree[V] {
+	if a.Is4() {
+		return &x.v4
+	}
+	return &x.v6
 }
 
 // Len returns the number of entries.
-func (x *Index[V]) Len() int { return x.v4.len() + x.v6.len() }
+func (x *Index[V]) Len() int { return x.v4.len + x.v6.len }
 
 // Clone returns an independent copy in constant time. The two share memory
 // until one changes.
@@ -67,38 +73,32 @@ func (x *Index[V]) InsertRange(r netipx.IPRange, v V) error {
 	if e, ok := x.FindRange(r); ok {
 		return &CollisionError[V]{Range: r, With: e}
 	}
-	if r.From().Is4() {
-		x.v4.insert(r, v)
-	} else {
-		x.v6.insert(r, v)
-	}
+	x.treeOf(r.From()).insert(intervalOfRange(r), v)
 	return nil
 }
 
 // Find returns the lowest entry that shares an address with p.
 func (x *Index[V]) Find(p netip.Prefix) (Entry[V], bool) {
-	switch {
-	case !p.IsValid():
+	if !p.IsValid() {
 		return Entry[V]{}, false
-	case p.Addr().Is4():
-		addr, host := toUint32(p.Addr()), ^uint32(0)>>p.Bits()
-		return x.v4.find(addr&^host, addr|host)
-	default:
-		addr, host := toUint128(p.Addr()), hostMask(p.Bits())
-		return x.v6.find(uint128{addr.hi &^ host.hi, addr.lo &^ host.lo}, uint128{addr.hi | host.hi, addr.lo | host.lo})
 	}
+	return x.find(p.Addr(), intervalOfPrefix(p))
 }
 
 // FindRange is [Index.Find] for a range.
 func (x *Index[V]) FindRange(r netipx.IPRange) (Entry[V], bool) {
-	switch {
-	case !r.IsValid():
+	if !r.IsValid() {
 		return Entry[V]{}, false
-	case r.From().Is4():
-		return x.v4.find(toUint32(r.From()), toUint32(r.To()))
-	default:
-		return x.v6.find(toUint128(r.From()), toUint128(r.To()))
 	}
+	return x.find(r.From(), intervalOfRange(r))
+}
+
+func (x *Index[V]) find(family netip.Addr, q interval) (Entry[V], bool) {
+	found, value := x.treeOf(family).find(q)
+	if value == nil {
+		return Entry[V]{}, false
+	}
+	return Entry[V]{found.ipRange(family.Is4()), *value}, true
 }
 
 // Delete removes the entry that is exactly p, and reports whether there was one.
@@ -111,11 +111,7 @@ func (x *Index[V]) DeleteRange(r netipx.IPRange) bool {
 	if e, ok := x.FindRange(r); !ok || e.Range != r {
 		return false
 	}
-	if r.From().Is4() {
-		x.v4.delete(r)
-	} else {
-		x.v6.delete(r)
-	}
+	x.treeOf(r.From()).delete(intervalOfRange(r))
 	return true
 }
 
@@ -123,8 +119,8 @@ func (x *Index[V]) DeleteRange(r netipx.IPRange) bool {
 // change meanwhile.
 func (x *Index[V]) All() iter.Seq2[netipx.IPRange, V] {
 	return func(yield func(netipx.IPRange, V) bool) {
-		if x.v4.scan(yield) {
-			x.v6.scan(yield)
+		if x.v4.root.scan(func(r interval, v V) bool { return yield(r.ipRange(true), v) }) {
+			x.v6.root.scan(func(r interval, v V) bool { return yield(r.ipRange(false), v) })
 		}
 	}
 }

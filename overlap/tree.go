@@ -1,142 +1,153 @@
 package overlap
 
-import (
-	"encoding/binary"
-	"net/netip"
-
-	"github.com/tidwall/btree"
-	"go4.org/netipx"
-)
-
-// Each family is a B-tree ordered by the last address of an interval. The
-// intervals are disjoint, so the first one that ends at or after the start of
-// a query is the lowest that can overlap it.
+// tree is a copy-on-write B+ tree of one family's intervals. They are disjoint,
+// so the first that ends at or after the start of a query is the lowest that can
+// overlap it.
 //
-// There are two trees because IPv4 keys are a quarter of the size, and compare
-// without a function call.
-
-type tree4[V any] struct {
-	byLast btree.Map[uint32, item4[V]]
+// It is our own because tidwall/btree, the best general one that we measured,
+// missed the targets of docs/performance.md for a query.
+type tree[V any] struct {
+	root  node[V]
+	len   int
+	owner *owner
 }
 
-type item4[V any] struct {
-	value V
-	first uint32
+// node is a page of either kind, or none in an empty tree. A slot of an inner
+// page has the span of its child.
+type node[V any] struct {
+	inner *page[node[V]]
+	leaf  *page[V]
 }
 
-func (t *tree4[V]) len() int { return t.byLast.Len() }
-
-func (t *tree4[V]) clone() tree4[V] { return tree4[V]{*t.byLast.Copy()} }
-
-func (t *tree4[V]) insert(r netipx.IPRange, v V) {
-	t.byLast.Set(toUint32(r.To()), item4[V]{v, toUint32(r.From())})
+// clone leaves neither tree owning any page.
+func (t *tree[V]) clone() tree[V] {
+	t.owner = new(owner)
+	return tree[V]{t.root, t.len, new(owner)}
 }
 
-func (t *tree4[V]) delete(r netipx.IPRange) { t.byLast.Delete(toUint32(r.To())) }
-
-func (t *tree4[V]) find(from, to uint32) (e Entry[V], ok bool) {
-	t.byLast.Ascend(from, func(last uint32, it item4[V]) bool {
-		if ok = it.first <= to; ok {
-			e = Entry[V]{range4(it.first, last), it.value}
+// find returns the lowest interval that overlaps q, or a nil value.
+func (t *tree[V]) find(q interval) (found interval, value *V) {
+	n := t.root
+	for n.inner != nil {
+		i := n.inner.seek(q.first)
+		if i == n.inner.n {
+			return interval{}, nil
 		}
-		return false
-	})
-	return e, ok
-}
-
-func (t *tree4[V]) scan(yield func(netipx.IPRange, V) bool) bool {
-	more := true
-	t.byLast.Scan(func(last uint32, it item4[V]) bool {
-		more = yield(range4(it.first, last), it.value)
-		return more
-	})
-	return more
-}
-
-func toUint32(a netip.Addr) uint32 {
-	b := a.As4()
-	return binary.BigEndian.Uint32(b[:])
-}
-
-func range4(first, last uint32) netipx.IPRange {
-	var from, to [4]byte
-	binary.BigEndian.PutUint32(from[:], first)
-	binary.BigEndian.PutUint32(to[:], last)
-	return netipx.IPRangeFrom(netip.AddrFrom4(from), netip.AddrFrom4(to))
-}
-
-type tree6[V any] struct {
-	byLast *btree.BTreeG[item6[V]] // nil until the first insert
-}
-
-type item6[V any] struct {
-	value       V
-	first, last uint128
-}
-
-func (it item6[V]) interval() netipx.IPRange {
-	return netipx.IPRangeFrom(it.first.addr(), it.last.addr())
-}
-
-func (t *tree6[V]) len() int {
-	if t.byLast == nil {
-		return 0
+		n = n.inner.slots[i].content
 	}
-	return t.byLast.Len()
-}
-
-func (t *tree6[V]) clone() tree6[V] {
-	if t.byLast == nil {
-		return tree6[V]{}
-	}
-	return tree6[V]{t.byLast.Copy()}
-}
-
-func (t *tree6[V]) insert(r netipx.IPRange, v V) {
-	if t.byLast == nil {
-		less := func(a, b item6[V]) bool { return a.last.less(b.last) }
-		t.byLast = btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})
-	}
-	t.byLast.Set(item6[V]{v, toUint128(r.From()), toUint128(r.To())})
-}
-
-func (t *tree6[V]) delete(r netipx.IPRange) { t.byLast.Delete(item6[V]{last: toUint128(r.To())}) }
-
-func (t *tree6[V]) find(from, to uint128) (e Entry[V], ok bool) {
-	if t.byLast == nil {
-		return e, false
-	}
-	t.byLast.Ascend(item6[V]{last: from}, func(it item6[V]) bool {
-		if ok = !to.less(it.first); ok {
-			e = Entry[V]{it.interval(), it.value}
+	if n.leaf != nil {
+		if i, ok := n.leaf.find(q); ok {
+			return n.leaf.interval(i), &n.leaf.slots[i].content
 		}
-		return false
-	})
-	return e, ok
+	}
+	return interval{}, nil
 }
 
-func (t *tree6[V]) scan(yield func(netipx.IPRange, V) bool) {
-	if t.byLast != nil {
-		t.byLast.Scan(func(it item6[V]) bool { return yield(it.interval(), it.value) })
+// insert adds an interval that overlaps no other.
+func (t *tree[V]) insert(r interval, value V) {
+	if t.len++; t.len == 1 {
+		t.root = node[V]{leaf: &page[V]{owner: t.owner}}
+	}
+	t.root = t.root.ownedBy(t.owner)
+	if upper := t.root.insert(r, value); upper != (node[V]{}) {
+		root := &page[node[V]]{owner: t.owner}
+		root.insert(0, t.root.span(), t.root)
+		root.insert(1, upper.span(), upper)
+		t.root = node[V]{inner: root}
 	}
 }
 
-type uint128 struct{ hi, lo uint64 }
-
-func toUint128(a netip.Addr) uint128 {
-	b := a.As16()
-	return uint128{binary.BigEndian.Uint64(b[:8]), binary.BigEndian.Uint64(b[8:])}
+// delete removes an interval that is there.
+func (t *tree[V]) delete(r interval) {
+	t.len--
+	t.root = t.root.ownedBy(t.owner)
+	t.root.delete(r.last)
+	for t.root.inner != nil && t.root.inner.n == 1 {
+		t.root = t.root.inner.slots[0].content
+	}
 }
 
-func hostMask(bits int) uint128 {
-	return uint128{^uint64(0) >> bits, ^uint64(0) >> max(bits-64, 0)}
+// insert returns the upper part of n if it had to split.
+func (n node[V]) insert(r interval, value V) (upper node[V]) {
+	if n.leaf != nil {
+		return node[V]{leaf: n.leaf.insert(n.leaf.seek(r.last), r, value)}
+	}
+	p := n.inner
+	i := min(p.seek(r.last), p.n-1)
+	child := p.slots[i].content.ownedBy(p.owner)
+	split := child.insert(r, value)
+	p.set(i, child.span(), child)
+	if split == (node[V]{}) {
+		return split
+	}
+	return node[V]{inner: p.insert(i+1, split.span(), split)}
 }
 
-func (a uint128) less(b uint128) bool { return a.hi < b.hi || a.hi == b.hi && a.lo < b.lo }
+// delete keeps the tree dense by merging neighbours that fit in one page.
+func (n node[V]) delete(last uint128) {
+	if n.leaf != nil {
+		n.leaf.remove(n.leaf.seek(last))
+		return
+	}
+	p := n.inner
+	i := p.seek(last)
+	child := p.slots[i].content.ownedBy(p.owner)
+	if child.delete(last); child.size() == 0 {
+		p.remove(i)
+		return
+	}
+	p.set(i, child.span(), child)
+	for left := max(i-1, 0); left <= i && left+1 < p.n; left++ {
+		if a, b := p.slots[left].content, p.slots[left+1].content; a.size()+b.size() <= width {
+			a = a.ownedBy(p.owner)
+			a.append(b)
+			p.set(left, a.span(), a)
+			p.remove(left + 1)
+			return
+		}
+	}
+}
 
-func (a uint128) addr() netip.Addr {
-	var b [16]byte
-	binary.BigEndian.PutUint64(b[:8], a.hi)
-	binary.BigEndian.PutUint64(b[8:], a.lo)
-	return netip.AddrFrom16(b)
+func (n node[V]) scan(yield func(interval, V) bool) bool {
+	for i := range n.size() {
+		if n.inner != nil && !n.inner.slots[i].content.scan(yield) {
+			return false
+		}
+		if n.leaf != nil && !yield(n.leaf.interval(i), n.leaf.slots[i].content) {
+			return false
+		}
+	}
+	return true
+}
+
+func (n node[V]) size() int {
+	switch {
+	case n.leaf != nil:
+		return n.leaf.n
+	case n.inner != nil:
+		return n.inner.n
+	}
+	return 0
+}
+
+func (n node[V]) span() interval {
+	if n.leaf != nil {
+		return n.leaf.span()
+	}
+	return n.inner.span()
+}
+
+func (n node[V]) ownedBy(o *owner) node[V] {
+	if n.leaf != nil {
+		return node[V]{leaf: n.leaf.ownedBy(o)}
+	}
+	return node[V]{inner: n.inner.ownedBy(o)}
+}
+
+func (n node[V]) append(next node[V]) {
+	if n.leaf != nil {
+		n.leaf.append(next.leaf, 0)
+	} else {
+		n.inner.append(next.inner, 0)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/ovnleak/ovnleak/leak"
 )
@@ -101,11 +102,19 @@ func (s *State) linkNamesFree(sw string) error {
 	return nil
 }
 
+// roomForLinks applies OVN's limit of ports on a router, past which northd
+// would leave some out, and not only ours.
 func (s *State) roomForLinks(more int) error {
-	if n := len(s.router.ports) + s.users.Len() + more; n > MaxPorts {
+	limit := 1<<15 - 1
+	if keys, err := strconv.Atoi(s.router.globalOptions[optMaxTunnelKey]); err == nil && keys < 1<<12 {
+		limit = 1<<11 - 1 // some chassis uses VXLAN, whose header has fewer bits
+	}
+	// Someone else's port may be a gateway, whose chassis-redirect twin takes a key too.
+	if room, links := limit-2*len(s.router.ports), s.users.Len()+more; links > room {
 		return &leak.Error{
-			Cause: leak.ErrTooManyPorts, Problem: fmt.Sprintf("BGP router %q would have %d ports, and OVN allows %d", s.name, n, MaxPorts),
-			Remedy: "set advertise to prefixes, which needs no port for a network",
+			Cause:   leak.ErrTooManyPorts,
+			Problem: fmt.Sprintf("BGP router %q would need %d links, and OVN's limit of %d ports leaves room for %d", s.name, links, limit, max(room, 0)),
+			Remedy:  "set advertise to prefixes, which needs no port for a network",
 		}
 	}
 	return nil

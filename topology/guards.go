@@ -172,7 +172,7 @@ func (s *State) portsOfRouter() []string {
 	for _, p := range s.router.ports {
 		uuids = append(uuids, p.uuid)
 	}
-	s.links.Scan(func(_ string, l link) bool {
+	s.links.Scan(func(_ string, l *link) bool {
 		if l.routerPort.parent != "" {
 			uuids = append(uuids, l.routerPort.uuid)
 		}

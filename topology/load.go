@@ -21,7 +21,7 @@ func Load(router string, results []ovsdb.OperationResult) (*State, error) {
 	}
 	ld := loader{
 		State:   &State{name: router, domain: &leak.Domain{}, providers: map[string]int{}, taken: map[string]bool{}},
-		results: results, parents: map[string]string{}, pins: map[string]string{},
+		results: results, parents: map[string]string{}, pins: map[string]bool{}, strings: map[string]string{},
 	}
 	ld.loadRouter()
 	ld.loadSwitches()
@@ -36,7 +36,17 @@ type loader struct {
 	*State
 	results []ovsdb.OperationResult
 	parents map[string]string // of the router's rows and of our switch ports, by UUID
-	pins    map[string]string // each switch's UUID, so that equal strings share memory
+	pins    map[string]bool   // each switch's UUID
+	strings map[string]string
+}
+
+// intern makes equal strings share memory, which is a tenth of a state's.
+func (ld *loader) intern(s string) string {
+	if first, ok := ld.strings[s]; ok {
+		return first
+	}
+	ld.strings[s] = s
+	return s
 }
 
 func (ld *loader) rows(query int) []wire.Row { return wire.Rows(ld.results[query]) }
@@ -89,7 +99,8 @@ func (ld *loader) loadSwitches() {
 	rows := ld.rows(qSwitches)
 	ld.addSwitches(rows)
 	for _, r := range rows {
-		ld.pins[r.UUID()] = r.UUID()
+		ld.pins[ld.intern(r.UUID())] = true
+		ld.intern(r.String("name"))
 		for _, child := range r.Strings("ports") {
 			if ours[child] {
 				ld.parents[child] = r.UUID()
@@ -114,7 +125,7 @@ func (ld *loader) loadLinks() {
 		if !ok {
 			sw = renamed + name
 		}
-		ld.links.Set(sw, link{routerPort: ld.row(r, r.String("mac") == macOf(name) && len(r.Strings("networks")) == 0 &&
+		ld.links.Set(ld.intern(sw), &link{routerPort: ld.row(r, r.String("mac") == macOf(name) && len(r.Strings("networks")) == 0 &&
 			!r.Bool("enabled", true) && r.Key("options", optRedistribute) == hostsOnly)})
 	}
 	for _, r := range ld.rows(qOurSwitchPorts) {
@@ -123,10 +134,10 @@ func (ld *loader) loadLinks() {
 		if name != switchPortName(ld.name, sw) {
 			sw = renamed + name
 		}
-		l, _ := ld.links.Get(sw)
+		l := ld.link(sw)
 		l.switchPort = ld.row(r, r.String("type") == "router" && slices.Equal(r.Strings("addresses"), []string{"router"}) &&
 			r.Key("options", optRouterPort) == routerPortName(ld.name, sw))
-		ld.links.Set(sw, l)
+		ld.links.Set(ld.intern(sw), &l)
 	}
 }
 
@@ -134,10 +145,10 @@ func (ld *loader) loadRoutes() {
 	for _, r := range ld.rows(qRoutes) {
 		text := r.String("ip_prefix")
 		prefix, _ := wire.ParsePrefix(text)
-		p := path{prefix, r.String("nexthop"), r.String("output_port")}
+		p := path{prefix, r.String("nexthop"), ld.intern(r.String("output_port"))}
 		mainTable := r.String("route_table") == ""
 		if r.Key("external_ids", ledger.MarkRouter) == ld.name {
-			id := r.Key("external_ids", ledger.MarkSubnet)
+			id := ld.intern(r.Key("external_ids", ledger.MarkSubnet))
 			sound := mainTable && r.String("policy") == "" && text == prefix.String()
 			others, _ := ld.routes.Get(id)
 			ld.routes.Set(id, append(others, route{ld.row(r, sound), p, r.Key("external_ids", ledger.MarkRecord)}))
@@ -166,7 +177,7 @@ func (ld *loader) loadLedger() {
 	} else if ld.loadHeader(keys); ld.ledger.foreign == nil {
 		for _, key := range slices.Sorted(maps.Keys(keys)) {
 			if id, ok := strings.CutPrefix(key, ledger.LeakPrefix); ok {
-				ld.loadRecord(id, keys[key], true)
+				ld.loadRecord(ld.intern(id), keys[key], true)
 			} else if id, ok := strings.CutPrefix(key, ledger.QueuePrefix); ok {
 				ld.ledger.waiting = append(ld.ledger.waiting, id)
 			}
@@ -236,8 +247,11 @@ func (ld *loader) loadRecord(id, text string, stored bool) {
 	}
 	var err error
 	if r.leak, r.pin, err = ledger.DecodeLeak(id, text); err == nil {
-		if pin, exists := ld.pins[r.pin]; exists {
-			r.pin, err = pin, ld.domain.Put(r.leak)
+		for _, s := range [...]*string{&r.pin, &r.leak.Switch, &r.leak.Provider, &r.leak.Owner} {
+			*s = ld.intern(*s)
+		}
+		if ld.pins[r.pin] {
+			err = ld.domain.Put(r.leak)
 		} else {
 			r.dead = true
 			ld.leftovers.Insert(id)

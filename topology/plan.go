@@ -12,7 +12,7 @@ import (
 
 // Plan is one transaction, and what it means. The zero value changes nothing.
 type Plan struct {
-	steps          []Step
+	steps          []step
 	guards, writes []ovsdb.Operation
 	nameGuards     []ovsdb.Operation // what the schema's indexes check at a commit
 	guarded        bool
@@ -44,8 +44,20 @@ type Step struct {
 
 func (s Step) String() string { return string(s.Action) + " " + s.Object }
 
+// step is a Step that is put into words only when someone asks.
+type step struct {
+	action Action
+	object func() string
+}
+
 // Steps returns the steps in order: removals, then the rest.
-func (p Plan) Steps() []Step { return slices.Clone(p.steps) }
+func (p Plan) Steps() []Step {
+	var steps []Step
+	for _, s := range p.steps {
+		steps = append(steps, Step{s.action, s.object()})
+	}
+	return steps
+}
 
 // Empty reports whether the plan has no steps. It may still hold a fence.
 func (p Plan) Empty() bool { return len(p.steps) == 0 }
@@ -56,7 +68,7 @@ func (p Plan) String() string {
 		return "no changes"
 	}
 	lines := make([]string, len(p.steps))
-	for i, s := range p.steps {
+	for i, s := range p.Steps() {
 		lines[i] = fmt.Sprintf("%d. %v", i+1, s)
 	}
 	return strings.Join(lines, "\n")

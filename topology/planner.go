@@ -20,7 +20,7 @@ type planner struct {
 	*Draft
 	txn
 	outcome          Outcome
-	removals, others []Step
+	removals, others []step
 	faults           []leak.Finding // differences that the draft did not ask for
 	narrow           bool
 }
@@ -65,7 +65,7 @@ func (p *planner) plan() Plan {
 }
 
 func (p *planner) step(action Action, format string, args ...any) {
-	s := Step{action, fmt.Sprintf(format, args...)}
+	s := step{action, func() string { return fmt.Sprintf(format, args...) }}
 	if action == Remove {
 		p.removals = append(p.removals, s)
 	} else {
@@ -123,8 +123,12 @@ func (p *planner) storeRecord(before, after *record) *record {
 	if before.alive() {
 		previous = before.text
 	}
-	stored := &record{leak: l, pin: after.pin, text: ledger.EncodeLeak(l, after.pin, previous), stored: true}
-	p.next.records.Set(l.SubnetID, stored)
+	stored := after
+	if after == before { // a route's copy, which the base state shares
+		stored = &record{leak: l, pin: after.pin}
+		p.next.records.Set(l.SubnetID, stored)
+	}
+	stored.text, stored.stored = ledger.EncodeLeak(l, after.pin, previous), true
 	if before.alive() && before.stored && before.leak == l && before.pin == after.pin {
 		stored.text = before.text // changed, and changed back
 		return stored
@@ -146,14 +150,14 @@ func (p *planner) storeRecord(before, after *record) *record {
 	return stored
 }
 
-func (p *planner) planSettings() []Step {
+func (p *planner) planSettings() []step {
 	l, s := &p.next.ledger, p.next.domain.Settings
 	if p.base.ledger.lost == l.lost && (!p.whole || sameSettings(s, p.base.domain.Settings)) {
 		return nil
 	}
 	l.settings = ledger.EncodeSettings(s, l.settings)
 	p.keys[ledger.KeySettings] = l.settings
-	return []Step{{Change, "settings to " + describe(s)}}
+	return []step{{Change, func() string { return "settings to " + describe(s) }}}
 }
 
 func describe(s leak.Settings) string {

@@ -73,13 +73,13 @@ func (p *planner) planLink(r *record) {
 		p.warn(leak.Broken, about(id, err))
 		return
 	}
-	before, _ := n.links.Get(sw)
+	before := n.link(sw)
 	after := link{
 		p.planPort(routerPortRows, before.routerPort, n.router.uuid, r),
 		p.planPort(switchPortRows, before.switchPort, r.pin, r),
 	}
 	if after != before {
-		n.links.Set(sw, after)
+		n.links.Set(sw, &after)
 	}
 }
 
@@ -126,9 +126,12 @@ func (p *planner) pruneLinks(ids []string) {
 			continue
 		}
 		l, had := p.next.links.Delete(sw)
+		if !had {
+			continue
+		}
 		p.removePort(switchPortRows, l.switchPort, sw)
 		p.removePort(routerPortRows, l.routerPort, sw)
-		if had && (needed || !left[sw]) {
+		if needed || !left[sw] {
 			p.fault(leak.Orphan, leak.Warning, "", "the link to %q belongs to no leak", strings.TrimPrefix(sw, renamed))
 		}
 	}

@@ -16,6 +16,7 @@ const (
 	optDynamicRouting = "dynamic-routing"
 	optRedistribute   = "dynamic-routing-redistribute"
 	optRouterPort     = "router-port"
+	optMaxTunnelKey   = "max_tunid"
 	optVersion        = "northd_internal_version"
 
 	hostsOnly = "connected-as-host"
@@ -24,10 +25,6 @@ const (
 	routerPortPrefix = "bgp-lrp-"
 	switchPortPrefix = "bgp-lsp-"
 )
-
-// MaxPorts is OVN's limit of ports on one router, whose tunnel keys have 15
-// bits. In hosts mode, each switch with a leak takes one.
-const MaxPorts = 1<<15 - 1
 
 // row is one of our rows. It exists while its parent refers to it.
 type row struct {

@@ -39,7 +39,7 @@ type State struct {
 	providers map[string]int             // how many leaks leave by each port
 
 	routes   btree.Map[string, []route] // by subnet ID
-	links    btree.Map[string, link]    // by switch name
+	links    btree.Map[string, *link]   // by switch name; never changed in place
 	switches btree.Map[string, string]  // name to UUID; "" when several have the name
 	taken    map[string]bool            // other people's ports that are named like links
 }
@@ -91,6 +91,13 @@ func (s *State) clone() *State {
 func (s *State) record(subnetID string) *record {
 	r, _ := s.records.Get(subnetID)
 	return r
+}
+
+func (s *State) link(sw string) link {
+	if l, ok := s.links.Get(sw); ok {
+		return *l
+	}
+	return link{}
 }
 
 // setRecord replaces a subnet's record, or with nil removes it.

@@ -91,6 +91,13 @@ func (o *OVN) SBCtl(t testing.TB, args ...string) string {
 	return o.box.run(t, "ovn-sbctl", append([]string{"--db=" + o.SB}, args...)...)
 }
 
+// Recompute makes northd work everything out again, and waits until it has.
+func (o *OVN) Recompute(t testing.TB) {
+	t.Helper()
+	o.box.run(t, "ovn-appctl", "--target="+o.box.path("northd.ctl"), "inc-engine/recompute")
+	o.Sync(t)
+}
+
 // Sync waits until the Southbound database reflects everything committed to
 // the Northbound one, as ovn-nbctl --wait=sb does.
 func (o *OVN) Sync(t testing.TB) {
