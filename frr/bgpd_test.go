@@ -2,19 +2,12 @@ package frr_test
 
 import (
 	"fmt"
-	"net"
 	"net/netip"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/frr"
 	"github.com/ovnleak/ovnleak/internal/lab"
@@ -61,19 +54,15 @@ var (
 // Without zebra, only a session over IPv6 carries both families.
 func heard(t *testing.T, lists string) []string {
 	t.Helper()
-	l, err := net.Listen("tcp", "[::1]:0")
-	require.NoError(t, err)
-	port := l.Addr().(*net.TCPAddr).Port
-	require.NoError(t, l.Close())
-
-	log := startBGPD(t, port, `debug bgp updates in
+	listen := lab.FreePort(t, netip.IPv6Loopback())
+	peer := lab.StartFRR(t, lab.FRROptions{Listen: listen, Config: `debug bgp updates in
 router bgp 65000
  bgp router-id 192.0.2.2
  neighbor ::1 remote-as 65000
  neighbor ::1 passive
  address-family ipv6 unicast
   neighbor ::1 activate
-`)
+`})
 	var v4, v6 string
 	for _, route := range offered {
 		if netip.MustParsePrefix(route).Addr().Is4() {
@@ -82,7 +71,7 @@ router bgp 65000
 			v6 += "  network " + route + "\n"
 		}
 	}
-	startBGPD(t, 0, lists+fmt.Sprintf(`route-map from-ovn permit 10
+	lab.StartFRR(t, lab.FRROptions{Config: lists + fmt.Sprintf(`route-map from-ovn permit 10
  match ip address prefix-list ovnleak
  set ip next-hop 192.0.2.1
 route-map from-ovn permit 20
@@ -99,29 +88,17 @@ router bgp 65000
  address-family ipv6 unicast
 %s  neighbor ::1 activate
   neighbor ::1 route-map from-ovn out
-`, port, v4, v6))
+`, listen.Port(), v4, v6)})
 
-	var text []byte
-	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		text, _ = os.ReadFile(log)
-		assert.Len(c, endOfRIB.FindAll(text, -1), 2, "%s", text)
-	}, time.Minute, 50*time.Millisecond)
+	peer.Await(t, "the routes of both families", func() error {
+		if n := len(endOfRIB.FindAllString(peer.Log(t), -1)); n != 2 {
+			return fmt.Errorf("%d are complete", n)
+		}
+		return nil
+	})
 	var routes []string
-	for _, m := range received.FindAllSubmatch(text, -1) {
-		routes = append(routes, string(m[1]))
+	for _, m := range received.FindAllStringSubmatch(peer.Log(t), -1) {
+		routes = append(routes, m[1])
 	}
 	return slices.Compact(slices.Sorted(slices.Values(routes)))
-}
-
-// startBGPD runs bgpd without zebra, and returns its log. Port 0 does not listen.
-func startBGPD(t *testing.T, port int, config string) string {
-	t.Helper()
-	dir := lab.SocketDir(t)
-	file, log := filepath.Join(dir, "bgpd.conf"), filepath.Join(dir, "log")
-	require.NoError(t, os.WriteFile(file, []byte(config), 0o600))
-	cmd := exec.CommandContext(t.Context(), lab.Tool(t, "bgpd"), "-Z", "-n", "-S", "-P", "0", "-l", "::1", "-p", strconv.Itoa(port),
-		"-f", file, "-i", filepath.Join(dir, "pid"), "--vty_socket", dir, "--log", "file:"+log, "--log-level", "debug")
-	require.NoError(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() }) // killed with the test's context
-	return log
 }

@@ -55,10 +55,20 @@ func listening(socket string) func() error {
 // await calls ready until it returns nil.
 func (s *sandbox) await(t testing.TB, what string, ready func() error) {
 	t.Helper()
+	s.poll(t, what, 2*time.Millisecond, ready)
+}
+
+// poll is await with a pause of the caller's choice between the calls.
+func (s *sandbox) poll(t testing.TB, what string, pause time.Duration, ready func() error) {
+	t.Helper()
 	ctx, cancel := s.deadline()
 	defer cancel()
-	if err := backoff.Retry(ready, backoff.WithContext(backoff.NewConstantBackOff(2*time.Millisecond), ctx)); err != nil {
-		t.Fatalf("waiting for %s: %v", what, explain(ctx, err))
+	for err := ready(); err != nil; err = ready() {
+		select {
+		case <-ctx.Done():
+			t.Fatalf("waiting for %s: %v: %v", what, context.Cause(ctx), err)
+		case <-time.After(pause):
+		}
 	}
 }
 

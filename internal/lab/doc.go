@@ -1,4 +1,4 @@
-// Package lab runs real OVN for tests.
+// Package lab runs real OVN, Open vSwitch and FRR for tests.
 //
 //	ovn := lab.Start(t, lab.Options{Load: lab.NeutronCloud(t)})
 //	nb := ovn.Client(t)
@@ -12,5 +12,9 @@
 //  3. Debian trixie's, which scripts/setup-ovn.sh unpacks into $OVNLEAK_CACHE,
 //     by default ovnleak under $XDG_CACHE_HOME or ~/.cache.
 //
-// A test that needs a missing program is skipped, or fails when $CI is set.
+// [StartFRR] adds a BGP peer. [NewNamespace] and [OVN.StartChassis] add a data
+// plane, and need root.
+//
+// A test that needs a missing program or privilege is skipped, or fails when
+// $CI is set.
 package lab

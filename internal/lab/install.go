@@ -13,8 +13,11 @@ import (
 	"testing"
 )
 
-// errMissing marks the errors that skip a test. All others fail it.
-var errMissing = errors.New("run `make test` to set it up")
+// These mark the errors that skip a test. All others fail it.
+var (
+	errMissing    = errors.New("run `make test` to set it up")
+	errNotAllowed = errors.New("tests with real packets need Linux, root (in a container, a privileged one) and /dev/net/tun")
+)
 
 // Tool returns the path of an OVN, Open vSwitch or FRR program. If there is
 // none it skips the test, or fails it when $CI is set.
@@ -35,7 +38,7 @@ func installed(t testing.TB) installation {
 func need(t testing.TB, err error) {
 	t.Helper()
 	switch {
-	case errors.Is(err, errMissing) && os.Getenv("CI") == "":
+	case (errors.Is(err, errMissing) || errors.Is(err, errNotAllowed)) && os.Getenv("CI") == "":
 		t.Skip(err)
 	case err != nil:
 		t.Fatal(err)

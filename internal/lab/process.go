@@ -23,6 +23,9 @@ const patience = time.Minute
 type sandbox struct {
 	dir string
 
+	// enter, if set, moves the calling thread to where the processes run.
+	enter func() error
+
 	// alive ends when a daemon exits, so that nothing waits for a dead one.
 	alive context.Context
 	fail  context.CancelCauseFunc
@@ -86,7 +89,7 @@ func (s *sandbox) run(t testing.TB, tool string, args ...string) string {
 	var stdout, stderr bytes.Buffer
 	cmd := s.command(ctx, t, tool, args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := <-launch(cmd); err != nil {
+	if err := <-s.launch(cmd); err != nil {
 		t.Fatalf("%s %q: %v\n%s", tool, args, explain(ctx, err), &stderr)
 	}
 	return strings.TrimSuffix(stdout.String(), "\n")
@@ -109,7 +112,7 @@ func (s *sandbox) daemon(t testing.TB, name, tool string, args ...string) (kill 
 	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
-		if err := <-launch(cmd); running.Err() == nil {
+		if err := <-s.launch(cmd); running.Err() == nil {
 			crash = fmt.Errorf("%s ended early: %w", name, cmp.Or(err, errors.New("exit status 0")))
 			s.fail(crash)
 		}
@@ -132,7 +135,10 @@ func (s *sandbox) daemon(t testing.TB, name, tool string, args ...string) (kill 
 
 // launch runs cmd on a thread of its own. The kernel kills a child when the
 // thread that started it ends, and Go may end any thread that is not held.
-func launch(cmd *exec.Cmd) <-chan error {
+func (s *sandbox) launch(cmd *exec.Cmd) <-chan error {
+	if s.enter != nil {
+		return elsewhere(s.enter, cmd.Run)
+	}
 	done := make(chan error, 1)
 	go func() {
 		runtime.LockOSThread()
