@@ -1,0 +1,62 @@
+package packetlab_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ovnleak/ovnleak/internal/packetlab"
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+// BenchmarkEnableToLeaf times an IPv4 and an IPv6 subnet's way from the call of
+// Enable, through northd, ovn-controller and both FRRs, to the leaf's kernel.
+// It reports the median, and how much of that was the call itself.
+func BenchmarkEnableToLeaf(b *testing.B) {
+	for _, mode := range []leak.Advertise{leak.Hosts, leak.Prefixes} {
+		b.Run(mode.String(), func(b *testing.B) {
+			l := packetlab.Start(b, mode)
+			l.Cloud.SetGateway(packetlab.Router, firstGateway.OnLink()...)
+			l.Cloud.Attach(packetlab.Router, packetlab.Switch, webRouter.OnLink()...)
+			l.Boot(b, "web1", web1, webRouter)
+			web := subnets("web", web1, firstGateway)
+
+			var toLeaf, inCall []time.Duration
+			for b.Loop() {
+				l.Sync(b)
+				start := time.Now()
+				_, err := l.Manager.Enable(b.Context(), web...)
+				require.NoError(b, err)
+				inCall = append(inCall, time.Since(start))
+				awaitRoutes(b, l.Leaf, web1, true)
+				toLeaf = append(toLeaf, time.Since(start))
+
+				_, err = l.Manager.Disable(b.Context(), web[0].ID, web[1].ID)
+				require.NoError(b, err)
+				awaitRoutes(b, l.Leaf, web1, false)
+			}
+			b.ReportMetric(0, "ns/op") // it would count the way back too
+			b.ReportMetric(medianMillis(toLeaf), "median-ms")
+			b.ReportMetric(medianMillis(inCall), "call-ms")
+		})
+	}
+}
+
+// awaitRoutes looks about every millisecond, far more often than a test does.
+func awaitRoutes(b *testing.B, leaf *packetlab.Host, to packetlab.Pair, want bool) {
+	b.Helper()
+	deadline := time.Now().Add(time.Minute)
+	for _, addr := range to {
+		for leaf.HasRoute(b, addr) != want {
+			require.True(b, time.Now().Before(deadline), "whether the leaf has a route to %v is still %v", addr, !want)
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+func medianMillis(times []time.Duration) float64 {
+	slices.Sort(times)
+	return (times[(len(times)-1)/2] + times[len(times)/2]).Seconds() * 1000 / 2
+}
