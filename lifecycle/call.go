@@ -101,6 +101,21 @@ func (c *call) read(ctx context.Context) (*topology.State, error) {
 	return state, err
 }
 
+// refresh returns the cached state with the ledger's present records, or nil if
+// that will not do.
+func (c *call) refresh(ctx context.Context) (*topology.State, error) {
+	before := c.cache.Load()
+	results, err := c.query(ctx, before.QueryLedger())
+	if err != nil {
+		return nil, err
+	}
+	state := before.WithLedger(results)
+	if state != nil {
+		c.cache.CompareAndSwap(before, state)
+	}
+	return state, nil
+}
+
 // current returns a state that is right about the settings and these subnets.
 func (c *call) current(ctx context.Context, subnetIDs ...string) (*topology.State, error) {
 	if state := c.cache.Load(); state != nil {

@@ -56,7 +56,7 @@ func (m *Manager) change(ctx context.Context, method string, from start, want wa
 	if from == fromCache {
 		cached = m.cache.Load()
 	}
-	for losses := 0; ; cached = nil {
+	for losses := 0; ; {
 		plan, err := c.attempt(ctx, cached, want)
 		switch {
 		case err == nil:
@@ -73,6 +73,11 @@ func (m *Manager) change(ctx context.Context, method string, from start, want wa
 			if err := c.waitForTurn(ctx); err != nil {
 				return Result{}, err
 			}
+		}
+		if from == fromDatabase || errors.Is(err, errUnconfirmed) || losses > queueLosses {
+			cached = nil
+		} else if cached, err = c.refresh(ctx); err != nil {
+			return Result{}, err
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // A manager whose cache is current commits in a millisecond, while one that
-// lost needs a full read. Left alone, a busy writer would win for ever. So a
+// lost must read again. Left alone, a busy writer would win for ever. So a
 // manager that keeps losing puts a key in the ledger, and each writer that
 // sees such a key lines up behind it.
 //
@@ -68,14 +68,13 @@ func (c *call) outwait(ctx context.Context, ledgerUUID string, ahead map[string]
 	if deadline, ok := ctx.Deadline(); ok {
 		limit = min(limit, time.Until(deadline)/2) // or short calls would never get past a dead waiter
 	}
-	giveUp := time.Now().Add(limit)
 	var gone []ovsdb.Operation
 	for _, key := range slices.Sorted(maps.Keys(ahead)) {
 		gone = append(gone, wire.Exists(wire.AddressSet, ledgerUUID, wire.Excludes("external_ids", wire.Pair(key, ahead[key]))))
 	}
-	for pause := time.Millisecond; time.Now().Before(giveUp); pause = min(pause*3/2, maxPoll) {
+	for start := time.Now(); time.Since(start) < limit; {
 		select {
-		case <-time.After(pause):
+		case <-time.After(min(time.Millisecond+time.Since(start)/32, maxPoll)): // everyone behind us waits out this pause too
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -25,6 +25,7 @@ type script struct {
 	db         outsider
 	cloud      *ovnfake.Cloud
 	advertised func(router string) []netip.Prefix
+	settle     func() // waits for northd, if there is one
 
 	subnets  map[string]leak.Subnet  // without gateways and siblings
 	gateways map[string][]netip.Addr // by router
@@ -61,6 +62,9 @@ func (s *script) runLines(text string) {
 		verb, args := words[0], words[1:]
 		known := s.host(verb, args) || s.build(verb, args) || s.tamper(verb, args) || s.observe(verb, args) || s.call(verb, args)
 		require.True(s.t, known, "unknown command: %s", line)
+		if strings.HasPrefix(verb, "delete-") && s.settle != nil {
+			s.settle() // northd 25.03.0 can lose a route of a router that it sees deleted and made again at once
+		}
 	}
 }
 

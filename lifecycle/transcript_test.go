@@ -45,10 +45,11 @@ func TestTranscriptsOnOVN(t *testing.T) {
 	eachTranscript(t, "*.txt", func(t *testing.T, path, want string) {
 		ovn := lab.Start(t, lab.Options{})
 		nb := ovn.Client(t)
-		got := newScript(t, nb, func(router string) []netip.Prefix {
+		s := newScript(t, nb, func(router string) []netip.Prefix {
 			return advertisedByOVN(t, ovn, outsider{t, nb}, router)
-		}).play(want)
-		if diff := cmp.Diff(want, got); diff != "" {
+		})
+		s.settle = func() { ovn.Sync(t) }
+		if diff := cmp.Diff(want, s.play(want)); diff != "" {
 			t.Errorf("%s on OVN %s (-want +got):\n%s", path, ovn.Version, diff)
 		}
 	})

@@ -52,7 +52,7 @@ func (p *planner) plan() Plan {
 		steps:   slices.Concat(p.removals, settings, p.others),
 		outcome: p.outcome, next: p.next,
 		guards: p.allGuards(), nameGuards: p.nameGuards,
-		guarded: p.narrow && p.base.ledger.uuid != "" && p.base.router.global != "" && p.base.admitting() == nil,
+		guarded: p.narrow && p.base.ledger.uuid != "" && p.base.router.global != "" && p.base.admitting() == nil && p.knowsRows(),
 	}
 	if p.base.ledger.foreign != nil {
 		return plan

@@ -42,6 +42,10 @@ type State struct {
 	links    btree.Map[string, *link]   // by switch name; never changed in place
 	switches btree.Map[string, string]  // name to UUID; "" when several have the name
 	taken    map[string]bool            // other people's ports that are named like links
+
+	refreshed       bool              // the records were read later than the rows
+	doubtedSubnets  btree.Set[string] // those whose records had changed by then
+	doubtedSwitches btree.Set[string] // and their switches
 }
 
 // ledgerRow is the ledger without its records.
@@ -85,6 +89,7 @@ func (s *State) clone() *State {
 		records: *s.records.Copy(), damaged: s.damaged, leftovers: *s.leftovers.Copy(),
 		users: *s.users.Copy(), providers: maps.Clone(s.providers),
 		routes: *s.routes.Copy(), links: *s.links.Copy(), switches: *s.switches.Copy(), taken: s.taken,
+		refreshed: s.refreshed, doubtedSubnets: *s.doubtedSubnets.Copy(), doubtedSwitches: *s.doubtedSwitches.Copy(),
 	}
 }
 

@@ -68,9 +68,9 @@ func (c *cloud) saveRevision(b *testing.B) (rewind func()) {
 }
 
 // BenchmarkFourManagers has four managers, each on its own connection, write
-// as fast as they can among 10,000 leaks, until the slowest has made ten calls.
+// as fast as they can among 10,000 leaks, until the slowest has had its turn.
 func BenchmarkFourManagers(b *testing.B) {
-	const n, managers, enough = 10_000, 4, 10
+	const n, managers, enough = 10_000, 4, 2
 	for _, mode := range modes {
 		b.Run(mode.String(), func(b *testing.B) {
 			c := newCloud(b, mode, n+managers, 0)

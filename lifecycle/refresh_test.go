@@ -1,0 +1,78 @@
+package lifecycle_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/lifecycle"
+)
+
+// fullReads counts the transactions that read a whole state.
+type fullReads struct {
+	lifecycle.Transactor
+	n int
+}
+
+func (f *fullReads) Transact(ctx context.Context, ops ...ovsdb.Operation) ([]ovsdb.OperationResult, error) {
+	if slices.ContainsFunc(ops, func(op ovsdb.Operation) bool { return op.Op == ovsdb.OperationSelect && op.Table == wire.StaticRoute }) {
+		f.n++
+	}
+	return f.Transactor.Transact(ctx, ops...)
+}
+
+func TestAManagerThatLostReadsOnlyTheLedgerWhereThatIsSafe(t *testing.T) {
+	sibling, rival := subnetViaR("sibling", "10.0.3.0/24", "N2"), subnetViaR("rival", "10.0.2.0/25", "N")
+	wipeRoutes := func(r *rig) { r.cloud.WipeRoutes(mainRouter) }
+	wipeStatic := func(r *rig) {
+		for _, port := range r.rows(wire.RouterPort) {
+			r.update(wire.RouterPort, port.UUID(), ovsdb.Row{"options": wire.Map(nil)})
+		}
+	}
+	for name, c := range map[string]struct {
+		damage        func(*rig) // which we see, before their call
+		theirs, ours  managerCall
+		leaked        []string
+		refusal       error
+		wantFullReads int
+	}{
+		"they leak another network": {theirs: enabling(rigS2), ours: enabling(subnetViaR("T", "10.0.4.0/24", "N")), leaked: []string{"S", "S2", "T"}},
+		"we overlap theirs":         {theirs: enabling(rigS2), ours: enabling(rival), leaked: []string{"S", "S2"}, refusal: leak.ErrOverlap},
+		"we end theirs":             {theirs: enabling(rigS2), ours: disabling("S2"), leaked: []string{"S"}, wantFullReads: 1},
+		"we share their switch":     {theirs: enabling(rigS2), ours: enabling(sibling), leaked: []string{"S", "S2", "sibling"}, wantFullReads: 1},
+		"they restore our route":    {damage: wipeRoutes, theirs: repairing, ours: disabling("S"), wantFullReads: 1},
+		"they restore the provider": {damage: wipeStatic, theirs: repairing, ours: disabling("S"), wantFullReads: 1},
+		"they reserve our range": {
+			theirs: configuring(func(s *leak.Settings) { s.Reserved = append(s.Reserved, rigS2.CIDR) }),
+			ours:   enabling(rigS2), leaked: []string{"S"}, refusal: leak.ErrOverlap, wantFullReads: 1,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			they := r.manager(rigS)
+			r.ok(they.Apply(t.Context(), leak.Settings{Advertise: leak.Prefixes}, []leak.Subnet{rigS}))
+			if c.damage != nil {
+				c.damage(r)
+			}
+			nb := &fullReads{Transactor: r.db}
+			we := r.managerOn(nb, lifecycle.Config{})
+			_, err := we.Leaks(t.Context())
+			require.NoError(t, err)
+			r.ok(c.theirs(t.Context(), they))
+
+			nb.n = 0
+			_, err = c.ours(t.Context(), we)
+			require.ErrorIs(t, err, c.refusal)
+			require.ElementsMatch(t, c.leaked, r.leaked())
+			require.Equal(t, c.wantFullReads, nb.n)
+			if c.leaked == nil {
+				require.NotContains(t, r.db.Dump(), "static\"", "the provider port still redistributes")
+			}
+		})
+	}
+}
