@@ -19,16 +19,16 @@ var (
 
 const (
 	managers   = 8
-	crowdCalls = 150 // in a round of all the managers
-	soloCalls  = 50  // in a round of one
-	spareCalls = 4000
+	crowdCalls = 100  // in a round of all the managers
+	fewCalls   = 50   // in any other round
+	spareCalls = 4000 // how much longer a run may go on for what has not yet happened
 )
 
 // required is what must have happened for a run to prove anything.
 var required = []string{
 	"call: Enable", "call: Disable", "call: Reconcile", "call: Handle", "call: Sync",
 	"call: Repair", "call: Configure", "call: Check", "call: Lookup", "call: Leaks",
-	"fault: leader killed", "fault: routes wiped", "fault: switch deleted",
+	"fault: leader killed as a write arrived", "fault: leader resigned", "fault: routes wiped", "fault: switch deleted",
 	"fault: " + string(cutAny), "fault: " + string(cutBefore),
 	"fate: " + string(cutAfter) + ", committed",
 	"fate: " + string(cutAndLag) + ", committed",
@@ -43,10 +43,11 @@ func TestManagersSurviveFaults(t *testing.T) {
 	calls := 0
 	for len(w.violations) == 0 && (calls < *minCalls || len(w.tally.lacks(required)) > 0 && calls < *minCalls+spareCalls) {
 		w.storm(rng, w.replicas, crowdCalls, w.killLeader, w.resign)
-		// In a crowd, someone else's write soon defeats a delayed one. Alone, only
-		// its own manager can.
-		w.storm(rng, w.replicas[rng.IntN(managers):][:1], soloCalls)
-		calls += crowdCalls + soloCalls
+		// A crowd soon forms a queue, while two managers race.
+		w.storm(rng, w.replicas[rng.IntN(managers-1):][:2], fewCalls)
+		// With nobody else to change the revision, only a fence stops a delayed write.
+		w.storm(rng, w.replicas[rng.IntN(managers):][:1], fewCalls)
+		calls += crowdCalls + 2*fewCalls
 	}
 	checking := time.Now()
 	for broken, how := range w.verdict() {
@@ -107,9 +108,15 @@ func (w *world) storm(rng *rand.Rand, replicas []*replica, n int, blows ...func(
 	w.settle()
 }
 
-// killLeader brings the leader back only once the others have replaced it.
+// killLeader aims at the middle of a commit, and brings the leader back only once
+// the others have replaced it.
 func (w *world) killLeader() {
 	leader := lab.Leader(w.t, w.members)
+	select {
+	case <-w.committing:
+		w.tally.count("fault", "leader killed as a write arrived")
+	case <-time.After(callTimeout): // the calls that were handed out had nothing to write
+	}
 	leader.Kill()
 	w.tally.count("fault", "leader killed")
 	w.inspect()

@@ -2,8 +2,9 @@
 // ovsdb-servers. It has no code but its tests.
 //
 // Eight managers make random calls on colliding subnets. Meanwhile the leader is
-// killed, connections are cut before and after a commit, requests arrive late,
-// routes are wiped, and switches are deleted and made again. These must hold:
+// killed or resigns, connections are cut before and after a commit, requests
+// arrive late, routes are wiped, and switches are deleted and made again. These
+// must hold:
 //
 //   - The calls are linearizable, so no leak is lost or resurrected.
 //   - No two leaks overlap, nor their routes.
@@ -17,7 +18,7 @@
 //
 // The default run is short. For a long one, with its counts:
 //
-//	go test ./internal/chaos -run TestManagersSurviveFaults -v -calls 10000 -seed 2
+//	go test ./internal/chaos -run TestManagersSurviveFaults -v -timeout 1h -calls 10000 -seed 2
 //
 // The seed fixes the calls and the faults, and not how they interleave.
 package chaos

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"testing"
 	"time"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
@@ -36,7 +35,7 @@ var cuts = []cut{cutAny, cutBefore, cutAfter, cutAndLag, cutAndHold}
 // proxy is one manager's network: a unix socket for each member of the cluster.
 type proxy struct {
 	address string
-	tally   *tally
+	world   *world
 
 	mu      sync.Mutex
 	armed   cut
@@ -49,11 +48,20 @@ type request struct {
 	body   json.RawMessage
 }
 
-func newProxy(t *testing.T, members []*lab.Server, tally *tally) *proxy {
-	p := &proxy{tally: tally, delayed: map[cut][]request{}}
+func (r request) has(text string) bool { return bytes.Contains(r.body, []byte(text)) }
+
+func (r request) transacts() bool { return r.has(`"transact"`) && !r.has(`"_Server"`) }
+
+// commits reports whether r is a plan's write. Those to the queue have no guards.
+func (r request) commits() bool {
+	return r.has(`"op":"wait"`) && (r.has(`"op":"mutate"`) || r.has(`"op":"insert"`))
+}
+
+func (w *world) newProxy() *proxy {
+	t, p := w.t, &proxy{world: w, delayed: map[cut][]request{}}
 	dir := lab.SocketDir(t)
 	var addresses []string
-	for i, m := range members {
+	for i, m := range w.members {
 		l, err := net.Listen("unix", filepath.Join(dir, fmt.Sprint(i)))
 		require.NoError(t, err)
 		t.Cleanup(func() { l.Close() })
@@ -95,15 +103,21 @@ func (p *proxy) relay(client net.Conn, socket string) {
 		if requests.Decode(&r.body) != nil {
 			return
 		}
-		switch c := p.intercept(r); c {
-		case noCut:
-			if _, err := server.Write(r.body); err == nil {
-				continue
+		if c := p.intercept(r); c != noCut {
+			if c == cutAfter {
+				p.deliver(c, r)
 			}
-		case cutAfter:
-			p.deliver(c, r)
+			return
 		}
-		return
+		if _, err := server.Write(r.body); err != nil {
+			return
+		}
+		if r.commits() {
+			select {
+			case p.world.committing <- struct{}{}:
+			default:
+			}
+		}
 	}
 }
 
@@ -111,18 +125,15 @@ func (p *proxy) relay(client net.Conn, socket string) {
 func (p *proxy) intercept(r request) cut {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	has := func(text string) bool { return bytes.Contains(r.body, []byte(text)) }
-	transacts := has(`"transact"`) && !has(`"_Server"`)
-	commits := has(`"op":"wait"`) && (has(`"op":"mutate"`) || has(`"op":"insert"`))
 	c := p.armed
-	if c == noCut || !transacts || !commits && c != cutAny {
+	if c == noCut || !r.transacts() || !r.commits() && c != cutAny {
 		return noCut
 	}
 	if c == cutAndLag || c == cutAndHold {
 		p.delayed[c] = append(p.delayed[c], r)
 	}
 	p.armed = noCut
-	p.tally.count("fault", string(c))
+	p.world.tally.count("fault", string(c))
 	return c
 }
 
@@ -149,7 +160,7 @@ func (p *proxy) deliver(c cut, r request) bool {
 	} else if len(results) > 0 {
 		fate = "committed"
 	}
-	p.tally.count("fate", string(c)+", "+fate)
+	p.world.tally.count("fate", string(c)+", "+fate)
 	return fate == "committed"
 }
 

@@ -38,7 +38,7 @@ type doubt struct {
 var errNetwork = errors.New("the network failed")
 
 func (w *world) newReplica(index int, tamper sabotage) *replica {
-	r := &replica{world: w, index: index, owner: []string{"red", "blue"}[index%2], network: newProxy(w.t, w.members, w.tally)}
+	r := &replica{world: w, index: index, owner: []string{"red", "blue"}[index%2], network: w.newProxy()}
 	conn := w.dial(r.network.address)
 	var err error
 	r.Manager, err = lifecycle.New(transactFunc(func(ctx context.Context, ops ...ovsdb.Operation) ([]ovsdb.OperationResult, error) {

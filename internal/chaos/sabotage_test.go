@@ -123,8 +123,8 @@ func TestTheChecksCanFail(t *testing.T) {
 			w.settle()
 			return w.verdict()
 		}
-		t.Run(name, func(t *testing.T) {
-			assert.Empty(t, tell(t, intact))
+		t.Run(name+"/intact", func(t *testing.T) { assert.Empty(t, tell(t, intact)) })
+		t.Run(name+"/sabotaged", func(t *testing.T) {
 			caught := tell(t, tt.sabotage)
 			assert.Subset(t, slices.Collect(maps.Keys(caught)), tt.want)
 			for broken, how := range caught {
@@ -143,10 +143,10 @@ func (w *world) succeed(r *replica, calls ...call) {
 
 // The random calls collide often enough to need the guard, with no story to help.
 func TestRandomCallsNeedTheRevisionGuard(t *testing.T) {
-	w := newWorld(t, 1, managers, withoutGuardsOn(wire.AddressSet))
+	w := newWorld(t, 1, 2, withoutGuardsOn(wire.AddressSet))
 	rng := rand.New(rand.NewPCG(*seed, 0))
-	for calls := 0; calls < spareCalls && w.verdict()[notLinearizable] == ""; calls += soloCalls {
-		w.storm(rng, w.replicas, soloCalls)
+	for calls := 0; calls < spareCalls && w.verdict()[notLinearizable] == ""; calls += fewCalls {
+		w.storm(rng, w.replicas, fewCalls)
 	}
 	assert.Contains(t, w.violations[notLinearizable], "no order explains")
 }

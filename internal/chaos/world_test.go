@@ -43,10 +43,14 @@ type world struct {
 	history  *history
 	tally    *tally
 
+	committing chan struct{} // tells whoever listens that a write has just been sent
+
 	mu         sync.Mutex
 	violations map[rule]string // the first of each
 }
 
+// newWorld must have the process to itself until t ends, when it counts any new
+// goroutine as left behind.
 func newWorld(t *testing.T, servers, replicas int, tamper sabotage) *world {
 	before := goleak.IgnoreCurrent()
 	t.Cleanup(func() { // the last to run
@@ -57,7 +61,7 @@ func newWorld(t *testing.T, servers, replicas int, tamper sabotage) *world {
 		require.NoError(t, err)
 	})
 	w := &world{
-		t: t, members: lab.StartCluster(t, servers),
+		t: t, members: lab.StartCluster(t, servers), committing: make(chan struct{}),
 		history: &history{start: time.Now()}, tally: &tally{counts: map[string]int{}}, violations: map[rule]string{},
 	}
 	var addresses []string
@@ -92,15 +96,14 @@ func (w *world) violate(r rule, format string, args ...any) {
 	}
 }
 
-// settle has each manager repair, which ends its doubts, and checks the rows.
-// No call may be under way.
+// settle ends every doubt, repairs, and checks the rows. No call may be under way.
 func (w *world) settle() {
-	for i, r := range w.replicas {
-		if i == 0 || len(r.doubts) > 0 {
+	for _, r := range w.replicas {
+		if len(r.doubts) > 0 {
 			require.NoError(w.t, r.insist(repair))
 		}
 	}
-	require.NoError(w.t, w.replicas[0].insist(repair)) // a doubt may have committed since
+	require.NoError(w.t, w.replicas[0].insist(repair))
 	w.inspectRepaired()
 	if err := w.replicas[0].insist(list); err != nil {
 		w.violate(oddError, "Leaks: %v", err)
