@@ -12,7 +12,7 @@ import (
 
 const (
 	maxLosses   = 12 // transactions that may fail their guards in one call
-	queueLosses = 2  // after this many, a writer waits for its turn
+	queueLosses = 3  // after this many, a writer waits for its turn; an old cache alone can cost two
 )
 
 // intent is what one attempt wants.
