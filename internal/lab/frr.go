@@ -86,8 +86,22 @@ func (f *FRR) isolate(t testing.TB, ns *Namespace) {
 	switch err := <-elsewhere(enter, func() error { return nil }); {
 	case err == nil:
 		f.box.enter = enter
-	case ns != nil: // a lone bgpd does without
+	case ns != nil:
 		need(t, err)
+	default: // a lone bgpd does without
+		t.Cleanup(func() { f.removeLogBuffers(t) })
+	}
+}
+
+// removeLogBuffers removes what a killed bgpd leaves where anyone may write.
+func (f *FRR) removeLogBuffers(t testing.TB) {
+	t.Helper()
+	pid, err := os.ReadFile(f.box.path("bgpd.pid"))
+	if err != nil {
+		return // it never ran
+	}
+	if err := os.RemoveAll("/var/tmp/frr/bgpd." + strings.TrimSpace(string(pid))); err != nil {
+		t.Error(err)
 	}
 }
 

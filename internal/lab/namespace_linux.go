@@ -64,7 +64,7 @@ func computeChecksums(name string) error {
 		name [unix.IFNAMSIZ]byte
 		data *ethtoolValue
 		_    [20]byte
-	}{data: &ethtoolValue{command: unix.ETHTOOL_STXCSUM}}
+	}{data: &ethtoolValue{command: unix.ETHTOOL_STXCSUM, value: 0}}
 	copy(request.name[:], name)
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCETHTOOL, uintptr(unsafe.Pointer(&request))); errno != 0 {
 		return errno
