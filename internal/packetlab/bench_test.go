@@ -22,6 +22,7 @@ func BenchmarkEnableToLeaf(b *testing.B) {
 			l.Cloud.Attach(packetlab.Router, packetlab.Switch, webRouter.OnLink()...)
 			l.Boot(b, "web1", web1, webRouter)
 			web := subnets("web", web1, firstGateway)
+			awaitRoutes(b, l.Leaf, packetlab.Provider, true) // a new session's first update is late
 
 			var toLeaf, inCall []time.Duration
 			for b.Loop() {
@@ -48,8 +49,8 @@ func BenchmarkEnableToLeaf(b *testing.B) {
 func awaitRoutes(b *testing.B, leaf *packetlab.Host, to packetlab.Pair, want bool) {
 	b.Helper()
 	deadline := time.Now().Add(time.Minute)
-	for _, addr := range to {
-		for leaf.HasRoute(b, addr) != want {
+	for i, addr := range to {
+		for leaf.HasRoute(b, leaf.Addrs[i], addr) != want {
 			require.True(b, time.Now().Before(deadline), "whether the leaf has a route to %v is still %v", addr, !want)
 			time.Sleep(time.Millisecond)
 		}

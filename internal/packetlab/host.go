@@ -94,12 +94,12 @@ func (h *Host) Dial(from, to netip.Addr) (g Greeting, err error) {
 	return g, err
 }
 
-// HasRoute reports whether the host's kernel has a route to addr. It sends
-// nothing, and is quick enough to time a route's arrival with.
-func (h *Host) HasRoute(t testing.TB, addr netip.Addr) bool {
+// HasRoute reports whether the host's kernel has a route between two addresses.
+// It sends nothing, and is quick enough to time a route's arrival with.
+func (h *Host) HasRoute(t testing.TB, from, to netip.Addr) bool {
 	t.Helper()
 	err := h.Do(func() error {
-		conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr, tcpPort)))
+		conn, err := net.DialUDP("udp", &net.UDPAddr{IP: from.AsSlice()}, &net.UDPAddr{IP: to.AsSlice(), Port: tcpPort})
 		if err != nil {
 			return err
 		}
