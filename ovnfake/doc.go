@@ -50,4 +50,6 @@
 //   - Trace follows one packet inwards, and not the reply. It ignores source-based
 //     routes and named route tables, and takes the lowest next hop among equal
 //     routes. A port whose address is "unknown" answers for no address.
+//   - Every address is resolved afresh. A real router can go on sending to the MAC
+//     address of a port that has been replaced.
 package ovnfake
