@@ -1,14 +1,33 @@
 package bench
 
 import (
+	"context"
 	"fmt"
+	"os/exec"
 	"strconv"
 	"strings"
+	"testing"
+	"time"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+	"github.com/stretchr/testify/require"
 
+	"github.com/ovnleak/ovnleak/internal/lab"
 	"github.com/ovnleak/ovnleak/leak"
 )
+
+// nbctl runs ovn-nbctl, but not for ever.
+func (c *cloud) nbctl(b *testing.B, commands []string) {
+	const limit = 30 * time.Second
+	ctx, cancel := context.WithTimeout(b.Context(), limit)
+	defer cancel()
+	out, err := exec.CommandContext(ctx, lab.Tool(b, "ovn-nbctl"), append([]string{"--db=" + c.NB}, commands...)...).CombinedOutput()
+	if ctx.Err() != nil {
+		b.Logf("ovn-nbctl was stopped after %v, so the true ratio is lower", limit)
+		return
+	}
+	require.NoError(b, err, "%.500s\nif the argument list is too long, run `make bench`", out)
+}
 
 // sameCommands have ovn-nbctl write what a transaction writes, without its guards.
 func sameCommands(ops []ovsdb.Operation) (args []string) {

@@ -37,11 +37,11 @@ func BenchmarkSync(b *testing.B) {
 					run(&replay, func() { lab.Transact(b, c.nb, ops...) })
 					if n <= 1000 { // more do not fit on a command line
 						commands := sameCommands(ops)
-						run(&same, func() { c.NBCtl(b, commands...) })
+						run(&same, func() { c.nbctl(b, commands) })
 					}
 					if n <= 1000 || bare == nil { // it is quadratic
 						commands := c.bareCommands()
-						run(&bare, func() { c.NBCtl(b, commands...) })
+						run(&bare, func() { c.nbctl(b, commands) })
 					}
 				}
 				figures(b, map[string]float64{"ms": ours.ms(), "x-replay": ours.ms() / replay.ms(), "x-bare-nbctl": ours.ms() / bare.ms()})
