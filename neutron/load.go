@@ -62,21 +62,29 @@ func load(results []ovsdb.OperationResult) *Cloud {
 		peers: map[string]port{}, dhcp: map[string]string{}, gateways: map[string]netip.Addr{},
 		best: map[addressed]port{}, networks: map[netip.Prefix][]string{},
 	}
-	for _, r := range wire.Rows(results[qDHCP]) {
+	for _, r := range ordered(results[qDHCP]) {
 		ld.loadDHCP(r)
 	}
 	switchPorts := wire.ByUUID(results[qSwitchPorts])
-	for _, r := range wire.Rows(results[qSwitches]) {
+	for _, r := range ordered(results[qSwitches]) {
 		ld.loadNetwork(r, switchPorts)
 	}
 	routerPorts, nats := wire.ByUUID(results[qRouterPorts]), wire.ByUUID(results[qNAT])
-	routers := wire.Rows(results[qRouters])
-	slices.SortFunc(routers, func(a, b wire.Row) int { return strings.Compare(a.String("name"), b.String("name")) })
-	for _, r := range routers {
+	for _, r := range ordered(results[qRouters]) {
 		ld.loadRouter(r, routerPorts, nats)
 	}
 	ld.finish()
 	return ld.Cloud
+}
+
+// ordered returns rows by name and then UUID. Nothing keeps two of them from
+// claiming one ID, and every read must then believe the same one.
+func ordered(result ovsdb.OperationResult) []wire.Row {
+	rows := wire.Rows(result)
+	slices.SortFunc(rows, func(a, b wire.Row) int {
+		return cmp.Or(strings.Compare(a.String("name"), b.String("name")), strings.Compare(a.UUID(), b.UUID()))
+	})
+	return rows
 }
 
 func (ld *loader) loadDHCP(r wire.Row) {
@@ -99,6 +107,8 @@ func (ld *loader) loadNetwork(r wire.Row, ports map[string]wire.Row) {
 		return
 	}
 	n := Network{ID: id, Name: ext(r, "network_name"), Switch: r.String("name")}
+	n.CIDRs = ld.Networks[id].CIDRs // of another switch with this name
+
 	implied := leak.Geneve // older releases do not write the type
 	for _, uuid := range r.Strings("ports") {
 		p := port{ports[uuid], id}
