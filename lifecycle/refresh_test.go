@@ -8,6 +8,8 @@ import (
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ovnleak/ovnleak/internal/lab"
+	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -20,7 +22,7 @@ type fullReads struct {
 }
 
 func (f *fullReads) Transact(ctx context.Context, ops ...ovsdb.Operation) ([]ovsdb.OperationResult, error) {
-	if slices.ContainsFunc(ops, func(op ovsdb.Operation) bool { return op.Op == ovsdb.OperationSelect && op.Table == wire.StaticRoute }) {
+	if slices.ContainsFunc(ops, func(op ovsdb.Operation) bool { return op.Op == ovsdb.OperationSelect && op.Table == wire.RouterPort }) {
 		f.n++
 	}
 	return f.Transactor.Transact(ctx, ops...)
@@ -34,19 +36,25 @@ func TestAManagerThatLostReadsOnlyTheLedgerWhereThatIsSafe(t *testing.T) {
 			r.update(wire.RouterPort, port.UUID(), ovsdb.Row{"options": wire.Map(nil)})
 		}
 	}
+	dropRecord := func(r *rig) {
+		lab.Transact(r.test, r.db, wire.Mutate(wire.AddressSet, wire.Equal("name", ledger.Name(mainRouter)), wire.Remove("external_ids", wire.Set(ledger.LeakPrefix+"S2"))))
+	}
 	for name, c := range map[string]struct {
-		damage        func(*rig) // which we see, before their call
+		hosts         bool
+		damage, edit  func(*rig) // we see the first; the second follows their call
 		theirs, ours  managerCall
 		leaked        []string
 		refusal       error
 		wantFullReads int
 	}{
-		"they leak another network": {theirs: enabling(rigS2), ours: enabling(subnetViaR("T", "10.0.4.0/24", "N")), leaked: []string{"S", "S2", "T"}},
-		"we overlap theirs":         {theirs: enabling(rigS2), ours: enabling(rival), leaked: []string{"S", "S2"}, refusal: leak.ErrOverlap},
-		"we end theirs":             {theirs: enabling(rigS2), ours: disabling("S2"), leaked: []string{"S"}, wantFullReads: 1},
-		"we share their switch":     {theirs: enabling(rigS2), ours: enabling(sibling), leaked: []string{"S", "S2", "sibling"}, wantFullReads: 1},
-		"they restore our route":    {damage: wipeRoutes, theirs: repairing, ours: disabling("S"), wantFullReads: 1},
-		"they restore the provider": {damage: wipeStatic, theirs: repairing, ours: disabling("S"), wantFullReads: 1},
+		"they leak another network":                    {theirs: enabling(rigS2), ours: enabling(subnetViaR("T", "10.0.4.0/24", "N")), leaked: []string{"S", "S2", "T"}},
+		"we overlap theirs":                            {theirs: enabling(rigS2), ours: enabling(rival), leaked: []string{"S", "S2"}, refusal: leak.ErrOverlap},
+		"we end theirs":                                {theirs: enabling(rigS2), ours: disabling("S2"), leaked: []string{"S"}, wantFullReads: 1},
+		"we share their switch":                        {theirs: enabling(rigS2), ours: enabling(sibling), leaked: []string{"S", "S2", "sibling"}, wantFullReads: 1},
+		"they restore our route":                       {damage: wipeRoutes, theirs: repairing, ours: disabling("S"), wantFullReads: 1},
+		"they restore the provider":                    {damage: wipeStatic, theirs: repairing, ours: disabling("S"), wantFullReads: 1},
+		"their record is removed by hand":              {theirs: enabling(rigS2), edit: dropRecord, ours: enabling(rival), leaked: []string{"S", "rival"}, wantFullReads: 1},
+		"the router is small enough to list its links": {hosts: true, theirs: enabling(rigS2), ours: disabling("S"), leaked: []string{"S2"}, wantFullReads: 1},
 		"they reserve our range": {
 			theirs: configuring(func(s *leak.Settings) { s.Reserved = append(s.Reserved, rigS2.CIDR) }),
 			ours:   enabling(rigS2), leaked: []string{"S"}, refusal: leak.ErrOverlap, wantFullReads: 1,
@@ -55,7 +63,9 @@ func TestAManagerThatLostReadsOnlyTheLedgerWhereThatIsSafe(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			they := r.manager(rigS)
-			r.ok(they.Apply(t.Context(), leak.Settings{Advertise: leak.Prefixes}, []leak.Subnet{rigS}))
+			if !c.hosts {
+				r.ok(they.Apply(t.Context(), leak.Settings{Advertise: leak.Prefixes}, []leak.Subnet{rigS}))
+			}
 			if c.damage != nil {
 				c.damage(r)
 			}
@@ -64,6 +74,9 @@ func TestAManagerThatLostReadsOnlyTheLedgerWhereThatIsSafe(t *testing.T) {
 			_, err := we.Leaks(t.Context())
 			require.NoError(t, err)
 			r.ok(c.theirs(t.Context(), they))
+			if c.edit != nil {
+				c.edit(r)
+			}
 
 			nb.n = 0
 			_, err = c.ours(t.Context(), we)

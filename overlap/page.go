@@ -13,6 +13,7 @@ const width = 31
 type page[T any] struct {
 	owner *owner
 	n     int
+	added int // where the latest slot went in
 	hi    [width]halves
 	slots [width]slot[T]
 }
@@ -76,7 +77,8 @@ func (p *page[T]) set(i int, r interval, content T) {
 func (p *page[T]) insert(i int, r interval, content T) (upper *page[T]) {
 	if p.n == width {
 		keep := width / 2
-		if i == 0 || i == width { // addresses are often handed out in order: leave full pages behind
+		// Addresses are often handed out in order: leave full pages behind.
+		if ascending, descending := i == p.added+1 && i > keep, i == p.added && i < keep; ascending || descending {
 			keep = min(max(i, 1), width-1)
 		}
 		upper = &page[T]{owner: p.owner}
@@ -89,7 +91,7 @@ func (p *page[T]) insert(i int, r interval, content T) (upper *page[T]) {
 	copy(p.hi[i+1:], p.hi[i:p.n])
 	copy(p.slots[i+1:], p.slots[i:p.n])
 	p.set(i, r, content)
-	p.n++
+	p.n, p.added = p.n+1, i
 	return upper
 }
 

@@ -35,7 +35,15 @@ func TestTreeGrowsAndShrinksAndLeavesItsClonesAlone(t *testing.T) {
 	ascending := slices.Sorted(slices.Values(r.Perm(n)))
 	descending := slices.Clone(ascending)
 	slices.Reverse(descending)
-	orders := map[string][]int{"ascending": ascending, "descending": descending, "random": r.Perm(n)}
+	var twoPools []int
+	for i := range n / 2 {
+		twoPools = append(twoPools, i, n/2+i)
+	}
+	orders := map[string][]int{
+		"ascending": ascending, "descending": descending, "random": r.Perm(n), "two pools": twoPools,
+		"ascending below another":  append([]int{n - 1}, ascending[:n-1]...),
+		"descending above another": append([]int{0}, descending[:n-1]...),
+	}
 
 	for name, order := range orders {
 		t.Run(name, func(t *testing.T) {

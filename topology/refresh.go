@@ -11,11 +11,13 @@ import (
 )
 
 // Where several managers write, a state is usually out of date only by other
-// subnets' records. Reading the ledger alone costs a fraction of a new state,
-// and settles any change that stays clear of those subnets.
+// subnets' records. Reading the ledger, and which routes there are, costs a
+// fraction of a new state, and settles any change that stays clear of those subnets.
 
 // QueryLedger returns the transaction whose results [State.WithLedger] takes.
-func (s *State) QueryLedger() []ovsdb.Operation { return Query(s.name)[qLedger : qLedger+1] }
+func (s *State) QueryLedger() []ovsdb.Operation {
+	return []ovsdb.Operation{Query(s.name)[qLedger], wire.Select(wire.StaticRoute, []string{"ip_prefix"}, marked(s.name))}
+}
 
 // WithLedger returns s with the ledger's present records. It returns nil when
 // only a new state will do: the ledger is unchanged, so that something else
@@ -55,10 +57,38 @@ func (s *State) WithLedger(results []ovsdb.OperationResult) *State {
 			next.setRecord(id, &record{leak: l, pin: pin, text: text, stored: true})
 		}
 	}
-	if next.doubtedSubnets.Len() > narrow+next.records.Len() {
-		return nil // or doubts would pile up without end
+	switch doubts := next.doubtedSubnets.Len(); {
+	case doubts > narrow+next.records.Len(): // they must not pile up without end
+	case doubts > 0 && s.domain.Settings.Advertise == leak.Hosts && s.portsOfRouter() != nil: // a guard would list the old links
+	case next.explains(wire.Rows(results[1])):
+		return next
 	}
-	return next
+	return nil
+}
+
+// explains reports whether each of our routes is known, or is that of a doubted
+// leak. Any other has lost its record to an edit by hand.
+func (s *State) explains(routes []wire.Row) bool {
+	known := make(map[string]bool, s.routes.Len())
+	s.routes.Scan(func(_ string, routes []route) bool {
+		for _, r := range routes {
+			known[r.uuid] = true
+		}
+		return true
+	})
+	claimed := map[string]bool{}
+	for _, r := range routes {
+		if known[r.UUID()] {
+			continue
+		}
+		prefix, _ := wire.ParsePrefix(r.String("ip_prefix"))
+		l, found := s.domain.Find(prefix)
+		if !found || l.CIDR != prefix || !s.doubtedSubnets.Contains(l.SubnetID) || claimed[l.SubnetID] {
+			return false
+		}
+		claimed[l.SubnetID] = true
+	}
+	return true
 }
 
 // doubt notes that another manager has changed a leak's rows.

@@ -42,9 +42,10 @@ func BenchmarkOneChange(b *testing.B) {
 						require.Equal(b, 2, passed.transactions, "one round trip each")
 						own = append(own, (enable[len(enable)-1]+disable[len(disable)-1]-passed.waited)/2)
 
+						onOps, offOps := on.Plan.Operations(), off.Plan.Operations()
 						rewind() // and the replay ends on the revision that m expects
-						enableReplay.timeHot(func() { lab.Transact(b, c.nb, on.Plan.Operations()...) })
-						disableReplay.timeHot(func() { lab.Transact(b, c.nb, off.Plan.Operations()...) })
+						enableReplay.timeHot(func() { lab.Transact(b, c.nb, onOps...) })
+						disableReplay.timeHot(func() { lab.Transact(b, c.nb, offOps...) })
 					}
 				}
 				figures(b, map[string]float64{
@@ -68,9 +69,9 @@ func (c *cloud) saveRevision(b *testing.B) (rewind func()) {
 }
 
 // BenchmarkFourManagers has four managers, each on its own connection, write
-// as fast as they can among 10,000 leaks, until the slowest has had its turn.
+// as fast as they can among 10,000 leaks, until the slowest has made four calls.
 func BenchmarkFourManagers(b *testing.B) {
-	const n, managers, enough = 10_000, 4, 2
+	const n, managers, enough = 10_000, 4, 4
 	for _, mode := range modes {
 		b.Run(mode.String(), func(b *testing.B) {
 			c := newCloud(b, mode, n+managers, 0)

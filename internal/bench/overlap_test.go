@@ -72,10 +72,8 @@ func raceBart(b *testing.B, n int, random func(*rand.Rand) netip.Prefix) {
 		return ok
 	}
 	// bart names the other party as a match that covers p, or else one inside it.
+	// For a miss it gets the faster call, as if it knew the answer.
 	theirs := func(p netip.Prefix) bool {
-		if !table.OverlapsPrefix(p) {
-			return false
-		}
 		if _, _, ok := table.LookupPrefixLPM(p); ok {
 			return true
 		}
@@ -100,7 +98,7 @@ func raceBart(b *testing.B, n int, random func(*rand.Rand) netip.Prefix) {
 		run(&hit, ours, hits, queries)
 		run(&bartHit, theirs, hits, queries)
 		run(&miss, ours, misses, 0)
-		run(&bartMiss, theirs, misses, 0)
+		run(&bartMiss, table.OverlapsPrefix, misses, 0)
 	}
 	runtime.KeepAlive(entries)
 	const value = 8

@@ -30,7 +30,7 @@ var (
 // After each step it checks the leaf's routes, the fate of a ping to every
 // address, and what the fake says of both.
 func TestStory(t *testing.T) {
-	for _, mode := range []leak.Advertise{leak.Hosts, leak.Prefixes} {
+	for _, mode := range []leak.Advertise{leak.Prefixes, leak.Hosts} {
 		t.Run(mode.String(), func(t *testing.T) {
 			if !*narrate {
 				t.Parallel()
@@ -44,7 +44,7 @@ func TestStory(t *testing.T) {
 			s.routesAreWiped()
 			s.theOtherMode(mode)
 			s.ending()
-			s.say("\nAll %d steps went as told, and the fake predicted each route and each ping from the leaf.", s.steps)
+			s.say("\nAll %d steps went as told, and the fake predicted each route, and the fate of each packet handed to the BGP router.", s.steps)
 		})
 	}
 }
@@ -180,7 +180,7 @@ func (s *story) theGatewayComesAndGoes() {
 		s.did(s.Manager.Handle(s.ctx(), lifecycle.GatewaySet{RouterID: packetlab.Router, Gateways: gateway[:]}))
 	}
 
-	s.step("The tenant removes the router's gateway. The routes stay, and traffic is dropped.")
+	s.step("The tenant removes the router's gateway. The leaks' routes stay, and traffic is dropped.")
 	remove()
 	s.check(webDropped)
 
