@@ -1,0 +1,138 @@
+package speaker
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"time"
+)
+
+// Config is a speaker's identity and peers.
+type Config struct {
+	AS uint32
+	// RouterID is an IPv4 address. The zero value means the lowest of this
+	// host's, apart from loopback and link-local ones.
+	RouterID netip.Addr
+	Peers    []Peer
+	// Listen is where to accept sessions from the peers. With the zero value
+	// the speaker does not listen.
+	Listen netip.AddrPort
+	// EVPN makes sessions carry Type-5 routes in place of unicast ones.
+	EVPN bool
+	// GracefulRestart is how long peers should keep our routes after the
+	// process ends: whole seconds, up to 4,095. Zero turns that off. FRR 10.3
+	// keeps unicast routes only.
+	GracefulRestart time.Duration
+	// Logger hears of sessions that come and go. Nil is quiet.
+	Logger *slog.Logger
+}
+
+// Peer is a router to announce to.
+type Peer struct {
+	Address  netip.AddrPort // port 0 means 179
+	AS       uint32
+	Local    netip.Addr    // our end of the session; optional
+	Password string        // for TCP MD5, up to 80 bytes; optional
+	Multihop uint8         // the most hops to an external peer; zero means adjacent
+	HoldTime time.Duration // whole seconds, from 3 to 65,535; zero means 90
+	// BFD ends the session when an adjacent peer misses three packets, which
+	// are 300 ms apart at best. It opens UDP port 3784 on every address, so no
+	// other BFD daemon may run on the host. The packets' source is the kernel's
+	// choice, whatever Local says.
+	BFD bool
+}
+
+// PeerStatus is the state of a session.
+type PeerStatus struct {
+	Address     netip.AddrPort
+	State       string // as in RFC 4271, in lower case: "idle", "established" and so on
+	Established bool
+	Since       time.Time // when it last came up or went down
+}
+
+const (
+	bgpPort     = 179
+	asTrans     = 23456 // stands in for a four-byte AS on old sessions (RFC 6793)
+	maxPassword = 80    // Linux's TCP_MD5SIG_MAXKEYLEN
+	maxRestart  = 4095 * time.Second
+	minHold     = 3 * time.Second
+	maxHold     = 65535 * time.Second
+)
+
+// validate refuses what GoBGP would truncate, ignore or fail on only later.
+func (c Config) validate() error {
+	if err := validateAS(c.AS); err != nil {
+		return err
+	}
+	switch {
+	case c.RouterID.IsValid() && (!c.RouterID.Is4() || c.RouterID.IsUnspecified() || c.RouterID.IsMulticast()):
+		return fmt.Errorf("router ID %v is not a unicast IPv4 address; give one, even for sessions over IPv6", c.RouterID)
+	case c.Listen.IsValid() && c.Listen.Port() == 0:
+		return fmt.Errorf("the address to listen on, %v, has no port; BGP's is %d", c.Listen.Addr(), bgpPort)
+	case !wholeSeconds(c.GracefulRestart, time.Second, maxRestart):
+		return fmt.Errorf("graceful restart time %v is not whole seconds up to %d", c.GracefulRestart, maxRestart/time.Second)
+	case len(c.Peers) == 0:
+		return errors.New("there is no peer to announce to; give at least one")
+	}
+	seen := map[netip.Addr]bool{}
+	for _, p := range c.Peers {
+		if err := p.validate(); err != nil {
+			return fmt.Errorf("peer %v: %w", p.Address.Addr(), err)
+		}
+		// GoBGP knows a peer by its address alone.
+		if seen[p.Address.Addr()] {
+			return fmt.Errorf("peer %v is given twice; an address can have one session, whatever the port", p.Address.Addr())
+		}
+		seen[p.Address.Addr()] = true
+	}
+	return nil
+}
+
+func (p Peer) validate() error {
+	addr := p.Address.Addr()
+	switch {
+	case !addr.IsValid() || addr.IsUnspecified() || addr.IsMulticast() || addr.Is4In6():
+		return errors.New("give a unicast IPv4 or IPv6 address")
+	case p.Local.IsValid() && p.Local.BitLen() != addr.BitLen():
+		return fmt.Errorf("local address %v is not of the peer's family", p.Local)
+	case len(p.Password) > maxPassword:
+		return fmt.Errorf("the password is too long; TCP MD5 takes up to %d bytes", maxPassword)
+	case !wholeSeconds(p.HoldTime, minHold, maxHold):
+		return fmt.Errorf("hold time %v is not whole seconds from %d to %d", p.HoldTime, minHold/time.Second, maxHold/time.Second)
+	case p.BFD && p.Multihop > 1: // GoBGP does not listen on multihop BFD's port
+		return errors.New("BFD works only with an adjacent peer; turn off BFD or multihop")
+	}
+	return validateAS(p.AS)
+}
+
+func validateAS(as uint32) error {
+	if as == 0 || as == asTrans {
+		return fmt.Errorf("AS %d is reserved; give the AS number", as)
+	}
+	return nil
+}
+
+// wholeSeconds reports whether d is zero, or whole seconds within the bounds.
+func wholeSeconds(d, least, most time.Duration) bool {
+	return d == 0 || d%time.Second == 0 && least <= d && d <= most
+}
+
+// hostRouterID takes the lowest address, so that a restart finds the same one.
+func hostRouterID() (id netip.Addr, err error) {
+	addrs, err := net.InterfaceAddrs()
+	if err != nil {
+		return id, fmt.Errorf("look for a router ID among this host's addresses: %w", err)
+	}
+	for _, a := range addrs {
+		prefix, err := netip.ParsePrefix(a.String())
+		if addr := prefix.Addr(); err == nil && addr.Is4() && addr.IsGlobalUnicast() && (!id.IsValid() || addr.Less(id)) {
+			id = addr
+		}
+	}
+	if !id.IsValid() {
+		return id, errors.New("this host has no IPv4 address to use as the router ID; give a router ID, which need not be reachable")
+	}
+	return id, nil
+}
