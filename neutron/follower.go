@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ovnleak/ovnleak/internal/pace"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
@@ -45,20 +46,8 @@ type Follower struct {
 	cfg FollowerConfig
 }
 
-const (
-	pollInterval  = time.Second
-	wokenInterval = 30 * time.Second
-	passTimeout   = 2 * time.Minute        // so that a silent server cannot stall Run
-	maxRest       = 500 * time.Millisecond // after a pass, however often it is woken
-)
-
 // NewFollower returns a follower that reads nb and writes through m.
 func NewFollower(nb lifecycle.Transactor, m *lifecycle.Manager, cfg FollowerConfig) *Follower {
-	if cfg.Interval <= 0 {
-		if cfg.Interval = pollInterval; cfg.Wake != nil {
-			cfg.Interval = wokenInterval
-		}
-	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	return &Follower{nb, m, cfg}
 }
@@ -66,48 +55,20 @@ func NewFollower(nb lifecycle.Transactor, m *lifecycle.Manager, cfg FollowerConf
 // Run makes passes until ctx is done, and returns its error. A pass that fails
 // is tried again within a second.
 func (f *Follower) Run(ctx context.Context) error {
-	wake, interval := f.cfg.Wake, f.cfg.Interval
-	var lastErr string
 	var misrouted []leak.Finding
-	for {
-		started := time.Now()
-		passCtx, cancel := context.WithTimeout(ctx, passTimeout)
-		pass, err := f.Follow(passCtx)
-		cancel()
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if f.cfg.OnPass != nil {
-			f.cfg.OnPass(pass, err)
-		}
-		wait := interval
-		if err == nil {
-			if lastErr = ""; !slices.Equal(misrouted, pass.Misrouted) {
+	return pace.Loop[Pass]{
+		Interval: f.cfg.Interval, Wake: f.cfg.Wake, Pass: f.Follow,
+		Warn: func(err error) { f.cfg.Logger.WarnContext(ctx, "cannot follow Neutron; trying again", "error", err) },
+		Done: func(pass Pass, err error) {
+			if err == nil && !slices.Equal(misrouted, pass.Misrouted) {
 				misrouted = pass.Misrouted
 				f.logFindings(ctx, slog.LevelError, misrouted)
 			}
-		} else if wait = min(wait, pollInterval); err.Error() != lastErr {
-			lastErr = err.Error()
-			f.cfg.Logger.WarnContext(ctx, "cannot follow Neutron; trying again", "error", err)
-		}
-
-		// A busy cloud wakes us without end. Resting as long as the pass took
-		// leaves the database time for others.
-		next := time.After(wait)
-		select {
-		case <-time.After(min(time.Since(started), maxRest, wait)):
-		case <-ctx.Done():
-		}
-		select {
-		case <-next:
-		case _, open := <-wake:
-			if !open {
-				wake, interval = nil, min(interval, pollInterval)
+			if f.cfg.OnPass != nil {
+				f.cfg.OnPass(pass, err)
 			}
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+		},
+	}.Run(ctx)
 }
 
 // Follow makes one pass, in one transaction. If it cannot read the whole cloud,

@@ -38,7 +38,7 @@ func TestScripts(t *testing.T) {
 	advertisesHosts := lab.Start(t, lab.Options{NoNorthd: true}).AdvertisesHosts()
 	cmds := map[string]func(*testscript.TestScript, bool, []string){
 		"eventually": eventually, "exits": exits, "paste": paste, "freeport": freeport,
-		"snapshot": snapshot, "unchanged": unchanged, "tools": tools,
+		"snapshot": snapshot, "unchanged": unchanged, "tools": tools, "leaf": startLeaf,
 	}
 	for name, q := range queries {
 		cmds[name] = q.command
@@ -61,6 +61,7 @@ type cloud struct {
 	t testing.TB
 	*lab.OVN
 	snapshot map[string]string
+	leaf     *lab.FRR
 }
 
 type cloudKey struct{}
@@ -103,6 +104,7 @@ var queries = map[string]query{
 	},
 	"advertised": advertised,
 	"http":       request,
+	"learned":    learned,
 }
 
 func (q query) command(ts *testscript.TestScript, neg bool, args []string) {

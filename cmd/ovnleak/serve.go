@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"log/slog"
 
 	"github.com/spf13/cobra"
 
@@ -14,10 +13,10 @@ func init() { commands = append(commands, newServeCommand) }
 
 // serveFlags are the flags of serve.
 type serveFlags struct {
-	listen, tokenFile   string
-	tlsCert, tlsKey     string
-	allowPlain          bool
-	logFormat, logLevel string
+	listen, tokenFile string
+	tlsCert, tlsKey   string
+	allowPlain        bool
+	logFlags
 }
 
 func newServeCommand(a *app) *cobra.Command {
@@ -58,10 +57,7 @@ the requests under way ten seconds to finish, and leaves the leaks in place.`,
 	f.StringVar(&flags.tlsCert, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `FILE`")
 	f.StringVar(&flags.tlsKey, "tls-key", "", "PEM `FILE` with the private key of --tls-cert")
 	f.BoolVar(&flags.allowPlain, "allow-plain-http", false, "listen beyond loopback without TLS, which shows the token to the network")
-	f.StringVar(&flags.logFormat, "log-format", "text", "`FORMAT` of the log on standard error: text or json")
-	f.StringVar(&flags.logLevel, "log-level", "info", "lowest `LEVEL` to log: debug, info, warn or error")
-	completeFlag(cmd, "log-format", "text", "json")
-	completeFlag(cmd, "log-level", "debug", "info", "warn", "error")
+	flags.add(cmd)
 	return cmd
 }
 
@@ -87,19 +83,4 @@ func (f serveFlags) config(a *app) (c server.Config, err error) {
 	}
 	c.Manager, err = a.config()
 	return c, err
-}
-
-func (f serveFlags) logger(a *app) (*slog.Logger, error) {
-	var level slog.Level
-	if level.UnmarshalText([]byte(f.logLevel)) != nil {
-		return nil, usagef("--log-level is debug, info, warn or error, not %q", f.logLevel)
-	}
-	options := &slog.HandlerOptions{Level: level}
-	switch f.logFormat {
-	case "text":
-		return slog.New(slog.NewTextHandler(a.stderr, options)), nil
-	case "json":
-		return slog.New(slog.NewJSONHandler(a.stderr, options)), nil
-	}
-	return nil, usagef("--log-format is text or json, not %q", f.logFormat)
 }

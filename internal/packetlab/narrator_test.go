@@ -54,7 +54,7 @@ func (n *narrator) introduce(mode leak.Advertise, ovn *lab.OVN) {
 The leaf is a router outside the cloud. It learns routes from OVN over BGP.
 After each step it pings every tenant address, by those routes and also forced:
 handed to the BGP router whatever the routes say. Only changes are shown.`, mode, ovn.Version)
-	if !ovn.AdvertisesHosts() {
+	if mode == leak.Hosts && !ovn.AdvertisesHosts() {
 		n.say(`
 This OVN is too old for hosts mode, and the library would refuse it. The lab gets
 round that by giving the BGP router's link an address, which is unsafe in a cloud.

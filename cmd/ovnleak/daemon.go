@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/spf13/cobra"
+
+	"github.com/ovnleak/ovnleak/speaker"
+)
+
+// daemonFlags are the flags of the commands that speak BGP.
+type daemonFlags struct {
+	logFlags
+	config  speaker.Config
+	metrics string
+}
+
+// daemon is what such a command works with.
+type daemon struct {
+	speaker  *speaker.Speaker
+	routerID netip.Addr // zero if it was not given
+	as       uint32
+	log      *slog.Logger
+	metrics  prometheus.Registerer
+}
+
+func addDaemonFlags(cmd *cobra.Command) *daemonFlags {
+	d := &daemonFlags{}
+	c, f := &d.config, cmd.Flags()
+	cmd.Long += "\n\n" + peerHelp
+	f.Func("local-as", "our AS `NUMBER` (required)", func(text string) (err error) {
+		c.AS, err = parseAS(text)
+		return err
+	})
+	f.Func("router-id", "our BGP identifier, an IPv4 `ADDRESS` (default: one of this host's)", func(text string) (err error) {
+		c.RouterID, err = netip.ParseAddr(text)
+		return err
+	})
+	f.Func("peer", "announce to this `PEER` (required, repeatable)", func(text string) error {
+		peer, err := parsePeer(text)
+		c.Peers = append(c.Peers, peer)
+		return err
+	})
+	f.Func("bgp-listen", "also accept the peers' sessions on `ADDRESS[:PORT]` (default: do not listen)", func(text string) (err error) {
+		c.Listen, err = parseEndpoint(text)
+		return err
+	})
+	f.StringVar(&d.metrics, "metrics", "", "serve Prometheus /metrics, with no authentication, on `HOST:PORT`")
+	d.add(cmd)
+	return d
+}
+
+// run makes the speaker, and calls work until ctx ends.
+func (f *daemonFlags) run(ctx context.Context, a *app, evpn bool, work func(context.Context, daemon) error) (err error) {
+	config := f.config
+	if config.AS == 0 || len(config.Peers) == 0 {
+		return usagef("pass --local-as NUMBER, and at least one --peer ADDRESS,as=NUMBER")
+	}
+	config.EVPN = evpn
+	if config.Logger, err = f.logger(a); err != nil {
+		return err
+	}
+	s, err := speaker.New(config)
+	if err != nil {
+		return &usageError{err}
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), peerCollector{s})
+	if f.metrics != "" {
+		listener, err := net.Listen("tcp", f.metrics)
+		if err != nil {
+			return fmt.Errorf("%w; choose another address with --metrics", err)
+		}
+		mux := http.NewServeMux()
+		mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+		server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute}
+		defer server.Close()
+		config.Logger.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
+		go func() { _ = server.Serve(listener) }() // until Close
+	}
+	if err = work(ctx, daemon{s, config.RouterID, config.AS, config.Logger, registry}); ctx.Err() != nil {
+		config.Logger.Info("shutting down")
+		return nil
+	}
+	return err
+}
+
+// peerCollector asks the speaker at each scrape.
+type peerCollector struct{ speaker *speaker.Speaker }
+
+var peerMetric = prometheus.NewDesc("ovnleak_bgp_peer_established", "Whether the session with a peer is up.", []string{"peer", "state"}, nil)
+
+func (peerCollector) Describe(descs chan<- *prometheus.Desc) { descs <- peerMetric }
+
+func (c peerCollector) Collect(metrics chan<- prometheus.Metric) {
+	peers, err := c.speaker.Peers(context.Background())
+	if err != nil {
+		metrics <- prometheus.NewInvalidMetric(peerMetric, err)
+	}
+	for _, p := range peers {
+		up := 0.0
+		if p.Established {
+			up = 1
+		}
+		metrics <- prometheus.MustNewConstMetric(peerMetric, prometheus.GaugeValue, up, p.Address.String(), p.State)
+	}
+}

@@ -1,0 +1,196 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/spf13/cobra"
+
+	"github.com/ovnleak/ovnleak/internal/ovsconn"
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/neutron"
+	"github.com/ovnleak/ovnleak/speaker"
+)
+
+func init() { commands = append(commands, newSpeakerCommand) }
+
+const speakerHelp = `A subnet is announced when its router is admin up, has a gateway on a gateway
+network, and shares that network's address scope in the subnet's family. The
+next hop is the router's gateway address. Floating IPs are announced as host
+routes the same way, and need no scope. Overlaps are reported and withheld.`
+
+func newSpeakerCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "speaker",
+		Short: "Announce tenant routes over BGP, with no BGP router in OVN",
+		Long:  "Announce tenant routes over BGP, with no BGP router in OVN.\n\n" + speakerHelp,
+		Example: `  ovnleak speaker routes --gateway-network public
+  ovnleak speaker run --gateway-network public --local-as 65000 --peer 192.0.2.1,as=65001`,
+	}
+	cmd.AddCommand(newSpeakerRoutesCommand(a), newSpeakerRunCommand(a))
+	return cmd
+}
+
+func newSpeakerRoutesCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "routes --gateway-network NAME|ID",
+		Short: "Print the routes that would be announced, with no BGP session",
+		Long:  "Print the routes that would be announced, with no BGP session.\n\n" + speakerHelp,
+		Example: `  ovnleak speaker routes --gateway-network public
+  ovnleak speaker routes --gateway-network public --no-floating-ips -f json`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	asked := addRulesFlags(cmd)
+	view := newView(cmd, []column[speaker.Route]{
+		{"destination", func(r speaker.Route) cell { return addressCell(r.Destination) }},
+		{"next_hop", func(r speaker.Route) cell { return addressCell(r.NextHop) }},
+	})
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return a.dial(cmd.Context(), func(ctx context.Context, s session) error {
+			cloud, err := neutron.Read(ctx, s.nb)
+			if err != nil {
+				return err
+			}
+			rules, err := resolveNetworks(cloud, *asked)
+			if err != nil {
+				return err
+			}
+			choice := speaker.Choose(cloud, rules)
+			for _, w := range choice.Withheld {
+				fmt.Fprintf(a.stderr, "ovnleak: withheld %v of %s (%s): %s\n", w.Destination, safe(w.ID), w.Reason, safe(w.Message))
+			}
+			return view.list(a.stdout, choice.Routes)
+		})
+	}
+	return cmd
+}
+
+func newSpeakerRunCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run --gateway-network NAME|ID --local-as NUMBER --peer PEER...",
+		Short: "Announce the routes, and follow the database",
+		Long: `Announce the routes, and follow the database. It accepts no routes. A lost
+database withdraws nothing, and no session starts before the first read. SIGTERM
+withdraws the routes, unless --graceful-restart is set.
+
+` + speakerHelp,
+		Example: `  ovnleak speaker run --gateway-network public --local-as 65000 --peer 192.0.2.1,as=65001
+  ovnleak speaker run --gateway-network public --local-as 4200000001 --graceful-restart 2m \
+    --peer 192.0.2.1,as=65001,bfd --peer 2001:db8::2,as=65001,multihop=2`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	asked, flags := addRulesFlags(cmd), addDaemonFlags(cmd)
+	cmd.Flags().Var((*seconds)(&flags.config.GracefulRestart), "graceful-restart", "ask the peers to keep the routes for this `TIME` after we stop")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		options, err := a.northbound()
+		if err != nil {
+			return err
+		}
+		return flags.run(cmd.Context(), a, false, func(ctx context.Context, d daemon) error {
+			options.Reconnect, options.Logger = true, d.log
+			return followCloud(ctx, options, d, *asked)
+		})
+	}
+	return cmd
+}
+
+func followCloud(ctx context.Context, options ovsconn.Options, d daemon, asked speaker.Rules) error {
+	onPass := speakerMetrics(d.metrics)
+	nb, err := ovsconn.Dial(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer nb.Close()
+	cloud, err := awaitCloud(ctx, nb, d.log)
+	if err != nil {
+		return err
+	}
+	rules, err := resolveNetworks(cloud, asked) // once, so that no network named later can take its place
+	if err != nil {
+		return err
+	}
+	wake, err := nb.Watch(ctx, speaker.Watched())
+	if err != nil {
+		return err
+	}
+	return speaker.Follow(ctx, nb, d.speaker, speaker.FollowConfig{Rules: rules, Wake: wake, Logger: d.log, OnPass: onPass})
+}
+
+func awaitCloud(ctx context.Context, nb *ovsconn.Conn, log *slog.Logger) (*neutron.Cloud, error) {
+	for {
+		cloud, err := neutron.Read(ctx, nb)
+		if err == nil || ctx.Err() != nil {
+			return cloud, err
+		}
+		log.Warn("waiting for the database", "error", err)
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func speakerMetrics(registry prometheus.Registerer) func(speaker.Choice, error) {
+	add := promauto.With(registry)
+	routes := add.NewGauge(prometheus.GaugeOpts{Name: "ovnleak_speaker_routes", Help: "Routes that are announced."})
+	withheld := add.NewGauge(prometheus.GaugeOpts{Name: "ovnleak_speaker_withheld", Help: "Subnets and floating IPs that match, and are not announced."})
+	passes := add.NewCounterVec(prometheus.CounterOpts{Name: "ovnleak_speaker_passes_total", Help: "Looks at the database, by outcome."}, []string{"reason"})
+	return func(choice speaker.Choice, err error) {
+		if passes.WithLabelValues(leak.Reason(err)).Inc(); err == nil {
+			routes.Set(float64(len(choice.Routes)))
+			withheld.Set(float64(len(choice.Withheld)))
+		}
+	}
+}
+
+// addRulesFlags returns rules whose gateway networks are as the user wrote them.
+func addRulesFlags(cmd *cobra.Command) *speaker.Rules {
+	rules := &speaker.Rules{FloatingIPs: true}
+	cmd.Flags().StringArrayVar(&rules.GatewayNetworks, "gateway-network", nil, "`NAME|ID` of an external network that the peers are on (required, repeatable)")
+	addToggle(cmd, "floating-ips", "announce floating IPs as host routes (the default)", "announce only subnets", func(on bool) { rules.FloatingIPs = on })
+	cmd.Flags().BoolVar(&rules.HoldBackSNAT, "hold-back-snat", false, "withhold the subnets whose router has SNAT on for them")
+	if err := cmd.MarkFlagRequired("gateway-network"); err != nil {
+		panic(err) // the flag does not exist
+	}
+	return rules
+}
+
+// resolveNetworks replaces names by IDs. Any tenant can name a network "public",
+// so a name counts only for one that could be external.
+func resolveNetworks(cloud *neutron.Cloud, rules speaker.Rules) (speaker.Rules, error) {
+	external := map[string]bool{}
+	for _, r := range cloud.Routers {
+		for _, g := range r.Gateways {
+			external[g.NetworkID] = true
+		}
+	}
+	refs := rules.GatewayNetworks
+	rules.GatewayNetworks = nil
+	for _, ref := range refs {
+		ids := []string{cloud.Networks[strings.ToLower(ref)].ID}
+		if ids[0] == "" {
+			ids = slices.DeleteFunc(slices.Sorted(maps.Keys(cloud.Networks)), func(id string) bool {
+				n := cloud.Networks[id]
+				return ref == "" || n.Name != ref || n.Type == leak.Geneve && !external[id]
+			})
+		}
+		switch len(ids) {
+		case 0:
+			return rules, &leak.Error{Cause: leak.ErrBadInput, Problem: fmt.Sprintf("there is no external network %.255q", ref), Remedy: "give the name or the whole ID of one"}
+		case 1:
+			rules.GatewayNetworks = append(rules.GatewayNetworks, ids[0])
+		default:
+			return rules, &leak.Error{Cause: leak.ErrBadInput, Problem: fmt.Sprintf("networks %q are all named %.255q", ids, ref), Remedy: "give the ID"}
+		}
+	}
+	return rules, nil
+}

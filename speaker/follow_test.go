@@ -1,0 +1,56 @@
+package speaker_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ovnleak/ovnleak/lifecycle"
+	"github.com/ovnleak/ovnleak/ovnfake"
+	"github.com/ovnleak/ovnleak/speaker"
+)
+
+// announcements records the size of each set that it is given.
+type announcements []int
+
+func (a *announcements) Announce(_ context.Context, routes []speaker.Route) (speaker.Changes, error) {
+	*a = append(*a, len(routes))
+	return speaker.Changes{}, nil
+}
+
+// databases answers from each in turn; nil is one that cannot be reached.
+type databases []lifecycle.Transactor
+
+func (d *databases) Transact(ctx context.Context, ops ...ovsdb.Operation) ([]ovsdb.OperationResult, error) {
+	db := (*d)[0]
+	if *d = (*d)[1:]; db == nil {
+		return nil, errors.New("connection lost")
+	}
+	return db.Transact(ctx, ops...)
+}
+
+func TestALostOrEmptiedDatabaseWithdrawsNothing(t *testing.T) {
+	cloud := neutronDatabase(t)
+	nb := &databases{cloud, nil, ovnfake.New(), cloud}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var sent announcements
+	var failed []bool
+	err := speaker.Follow(ctx, nb, &sent, speaker.FollowConfig{
+		Rules: speaker.Rules{GatewayNetworks: []string{publicNetwork}}, Interval: time.Millisecond,
+		OnPass: func(_ speaker.Choice, err error) {
+			failed = append(failed, err != nil)
+			if len(*nb) == 0 {
+				*nb = databases{nil}
+				cancel()
+			}
+		},
+	})
+	require.ErrorIs(t, err, context.Canceled)
+	require.Equal(t, []bool{false, true, true, false}, failed)
+	require.Equal(t, announcements{3, 3}, sent)
+}
