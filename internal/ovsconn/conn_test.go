@@ -215,3 +215,30 @@ func TestALossIsKnownOnceATransactionHasFailed(t *testing.T) {
 		server.Start(t)
 	}
 }
+
+func TestWatchSelectsSignalsOnlyForWhatTheyRead(t *testing.T) {
+	t.Parallel()
+	c := connect(t, Options{Address: lab.StartServer(t).Address})
+	named := func(name string) ovsdb.Operation {
+		return wire.Select(wire.Switch, []string{"name"}, wire.Equal("name", name))
+	}
+	narrow, err := c.WatchSelects(t.Context(), named("a"), named("b"))
+	require.NoError(t, err)
+	wide, err := c.WatchSelects(t.Context(), named("a"), wire.Select(wire.Switch, []string{"name"}))
+	require.NoError(t, err)
+	signalled(t, narrow, "the start")
+	signalled(t, wide, "the start")
+
+	for range 20 { // time enough for a wrong signal to arrive
+		addSwitch(t, c, "other")
+		signalled(t, wide, "any row")
+	}
+	assert.Empty(t, narrow)
+
+	addSwitch(t, c, "a")
+	signalled(t, narrow, "the first select's row")
+	b := addSwitch(t, c, "b")
+	signalled(t, narrow, "the second's")
+	lab.Transact(t, c, ovsdb.Operation{Op: ovsdb.OperationUpdate, Table: wire.Switch, Where: []ovsdb.Condition{wire.Is(b)}, Row: ovsdb.Row{"name": "c"}})
+	signalled(t, narrow, "a row that stops matching")
+}

@@ -20,11 +20,34 @@ import (
 // channel is never closed. With [Options.Reconnect], Watch does not wait for
 // the monitor, and logs its failures.
 func (c *Conn) Watch(ctx context.Context, columns map[string][]string) (<-chan struct{}, error) {
+	return c.watch(ctx, columns, nil)
+}
+
+// WatchSelects is [Conn.Watch] for the rows and columns that selects read. A
+// monitor cannot ask for two conditions at once, so it uses each select's first.
+func (c *Conn) WatchSelects(ctx context.Context, selects ...ovsdb.Operation) (<-chan struct{}, error) {
+	columns, anyOf := map[string][]string{}, map[string][]ovsdb.Condition{}
+	for _, s := range selects {
+		named := slices.DeleteFunc(slices.Clone(s.Columns), func(column string) bool { return column == "_uuid" })
+		columns[s.Table] = append(columns[s.Table], named...)
+		anyOf[s.Table] = append(anyOf[s.Table], s.Where[:min(len(s.Where), 1)]...)
+	}
+	for _, s := range selects {
+		if len(s.Where) == 0 {
+			delete(anyOf, s.Table)
+		}
+	}
+	return c.watch(ctx, columns, anyOf)
+}
+
+// watch covers the rows that meet any of their table's conditions, or all rows
+// of a table that has none.
+func (c *Conn) watch(ctx context.Context, columns map[string][]string, anyOf map[string][]ovsdb.Condition) (<-chan struct{}, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	context.AfterFunc(c.alive, cancel)
 	changes := make(chan struct{}, 1)
 	open := func(ctx context.Context) (*session, error) {
-		return c.monitor(ctx, columns, func() {
+		return c.monitor(ctx, columns, anyOf, func() {
 			select {
 			case changes <- struct{}{}:
 			default:
@@ -40,7 +63,7 @@ func (c *Conn) Watch(ctx context.Context, columns map[string][]string) (<-chan s
 }
 
 // monitor opens a session that calls signal on every change, until ctx ends.
-func (c *Conn) monitor(ctx context.Context, columns map[string][]string, signal func()) (*session, error) {
+func (c *Conn) monitor(ctx context.Context, columns map[string][]string, anyOf map[string][]ovsdb.Condition, signal func()) (*session, error) {
 	primary, err := c.await(ctx)
 	if err != nil {
 		return nil, err
@@ -62,7 +85,7 @@ func (c *Conn) monitor(ctx context.Context, columns map[string][]string, signal 
 		if len(fields) == 0 {
 			fields = []string{"_uuid"} // none would mean all
 		}
-		request.Tables = append(request.Tables, client.TableMonitor{Table: name, Fields: fields})
+		request.Tables = append(request.Tables, client.TableMonitor{Table: name, Fields: fields, Conditions: anyOf[name]})
 	}
 
 	s, err := c.open(ctx, models)

@@ -1,0 +1,142 @@
+package evpn
+
+import (
+	"cmp"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/ovnleak/ovnleak/internal/wire"
+)
+
+// routerRows are the Southbound rows that say what one router advertises.
+type routerRows struct {
+	routes   []wire.Row
+	ports    map[string]wire.Row       // the router's own, by UUID
+	floating map[netip.Addr][]Workload // see floatingIPs
+	parents  map[string]string         // of the claimed virtual ports, by name
+	names    map[string]string         // of the ports that floating IPs track, by UUID
+}
+
+// floatingIPs returns the distributed floating IPs in these ports' nat_addresses.
+// A route does not say that it is one: only these entries do, in the form
+//
+//	MAC IP is_chassis_resident("PORT")
+//
+// Centralised addresses are listed likewise, with a chassis-redirect port.
+func floatingIPs(ports []wire.Row) map[netip.Addr][]Workload {
+	found := map[netip.Addr][]Workload{}
+	for _, p := range ports {
+		for _, entry := range p.Strings("nat_addresses") {
+			addresses, port, resident := strings.Cut(entry, ` is_chassis_resident("`)
+			macText, ipText, _ := strings.Cut(addresses, " ")
+			mac, _ := net.ParseMAC(macText)
+			if ip, err := netip.ParseAddr(ipText); resident && err == nil && len(mac) == 6 {
+				found[ip] = append(found[ip], Workload{Port: strings.TrimSuffix(port, `")`), MAC: [6]byte(mac)})
+			}
+		}
+	}
+	return found
+}
+
+// candidates returns the floating IPs that a route may stand for. Routers in
+// other VRFs can use the same address.
+func (r routerRows) candidates(route wire.Row) []Workload {
+	if p, ok := wire.ParsePrefix(route.String("ip_prefix")); ok && p.IsSingleIP() {
+		return r.floating[p.Addr()]
+	}
+	return nil
+}
+
+// workload returns the port behind a route, if it is a distributed floating IP.
+func (r routerRows) workload(route wire.Row) (Workload, bool) {
+	tracked, exists := r.names[route.String("tracked_port")]
+	for _, w := range r.candidates(route) {
+		switch {
+		case exists && w.Port == tracked:
+			w.Parent = r.parents[w.Port]
+			return w, true
+		case !exists && !strings.HasPrefix(w.Port, "cr-"):
+			return Workload{}, true // northd advertises it even without its port
+		}
+	}
+	return Workload{}, false
+}
+
+// gateway returns the port whose binding places one of the router's ports, or ""
+// for a port that is on every chassis.
+func gateway(port wire.Row) string {
+	if port.String("type") == "l3gateway" {
+		return port.String("logical_port")
+	}
+	return port.Key("options", "chassis-redirect-port")
+}
+
+// advertisements merges the routes, of which each advertising port has its own,
+// and orders them by destination.
+func (r routerRows) advertisements() []Advertisement {
+	var all []string
+	for _, port := range r.ports {
+		if g := gateway(port); g != "" {
+			all = append(all, g)
+		}
+	}
+	routes := map[netip.Prefix][]wire.Row{}
+	for _, route := range r.routes {
+		if p, ok := wire.ParsePrefix(route.String("ip_prefix")); ok && !p.Addr().Is4In6() { // which BGP cannot carry
+			routes[p.Masked()] = append(routes[p.Masked()], route)
+		}
+	}
+	list := make([]Advertisement, 0, len(routes))
+	for _, p := range slices.SortedFunc(maps.Keys(routes), wire.ComparePrefixes) {
+		list = append(list, r.merge(p, routes[p], all))
+	}
+	return list
+}
+
+// merge must not depend on the order of rows, or two agents could disagree.
+func (r routerRows) merge(destination netip.Prefix, routes []wire.Row, allGateways []string) Advertisement {
+	a := Advertisement{Destination: destination}
+	var tracked, others []string
+	for _, route := range routes {
+		if w, ok := r.workload(route); ok && !slices.Contains(a.Workloads, w) {
+			a.Workloads = append(a.Workloads, w)
+		}
+		gateways := allGateways
+		if g := gateway(r.ports[route.String("logical_port")]); g != "" {
+			gateways = []string{g}
+		}
+		for _, g := range gateways {
+			if g == gateway(r.ports[route.String("tracked_port")]) {
+				tracked = append(tracked, g) // where the address is translated
+			} else {
+				others = append(others, g)
+			}
+		}
+	}
+	slices.SortFunc(a.Workloads, func(a, b Workload) int { return cmp.Compare(a.Port, b.Port) })
+	slices.Sort(tracked)
+	slices.Sort(others)
+	for _, g := range slices.Concat(tracked, others) {
+		if !slices.Contains(a.Gateways, g) {
+			a.Gateways = append(a.Gateways, g)
+		}
+	}
+	return a
+}
+
+// bindings reads ports. A chassis that is not among chassis goes by its UUID.
+func bindings(ports []wire.Row, chassis map[string]wire.Row) map[string]Binding {
+	found := make(map[string]Binding, len(ports))
+	for _, p := range ports {
+		uuid := p.String("chassis")
+		found[p.String("logical_port")] = Binding{
+			Chassis: cmp.Or(chassis[uuid].String("name"), uuid),
+			Up:      p.Bool("up", false),
+			Virtual: p.String("type") == "virtual",
+		}
+	}
+	return found
+}

@@ -1,0 +1,159 @@
+package evpn_test
+
+import (
+	"testing"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/ovnleak/ovnleak/evpn"
+	"github.com/ovnleak/ovnleak/internal/wire"
+)
+
+func TestAMigrationFollowsTheBindingAndNotTheRequest(t *testing.T) {
+	t.Parallel()
+	c := startCloud(t)
+	f := c.startAll()
+	c.settles(f, fip, "c1", evpn.WorkloadBound)
+
+	c.nb("lsp-set-options vm requested-chassis=c1,c2")
+	c.update("vm", ovsdb.Row{"additional_chassis": wire.Refs(c.chassis["c2"])})
+	c.settles(f, fip, "c1", evpn.WorkloadBound)
+	c.nb("lsp-set-options vm requested-chassis=c2")
+	c.settles(f, fip, "c1", evpn.WorkloadBound)
+
+	c.bind("vm", "c2", false)
+	c.settles(f, fip, "", evpn.WorkloadDown)
+	assert.False(t, f["c2"].ever.Load())
+	c.bind("vm", "c2", true)
+	c.settles(f, fip, "c2", evpn.WorkloadBound)
+
+	c.bind("vm", "", false)
+	c.settles(f, fip, "", evpn.WorkloadUnbound)
+	assert.False(t, f["g1"].ever.Load(), "the gateway never stands in")
+}
+
+func TestAnAgentThatMissedAMigrationAnnouncesNothing(t *testing.T) {
+	t.Parallel()
+	c := startCloud(t)
+	old := c.start("c1")
+	assert.True(t, old.announces(fip))
+	old.stop()
+	assert.False(t, old.announces(fip), "it withdraws as it ends")
+
+	c.bind("vm", "c2", true)
+	restarted := c.start("c1")
+	assert.Equal(t, evpn.NotLocal, restarted.reason(fip))
+	assert.Empty(t, *restarted.routes.Load())
+	assert.False(t, restarted.ever.Load())
+}
+
+func TestACentralisedFloatingIPFollowsTheGatewayUntilItHasAMAC(t *testing.T) {
+	t.Parallel()
+	c := startCloud(t)
+	nat := c.NBCtl(t, "--bare", "--columns=_uuid", "list", "NAT")
+	c.nb("clear NAT " + nat + " external_mac")
+	f := c.startAll()
+	c.settles(f, fip, "g1", evpn.GatewayBound)
+
+	c.bind("cr-gw", "", false)
+	c.settles(f, fip, "", evpn.GatewayUnbound)
+	c.bind("cr-gw", "g2", true)
+	c.settles(f, fip, "g2", evpn.GatewayBound)
+	assert.False(t, f["c1"].ever.Load())
+
+	c.nb("set NAT " + nat + ` external_mac="` + fipMAC + `"`)
+	c.settles(f, fip, "c1", evpn.WorkloadBound)
+	c.nb("lr-nat-del edge")
+	c.settles(f, fip, "", "")
+}
+
+func TestNobodyAnnouncesForAChassisWithoutTheVNI(t *testing.T) {
+	t.Parallel()
+	c := startCloud(t)
+	gateway := c.start("g1")
+	host := c.start("c1", func(a *agent, _ *evpn.Config) { a.notReady.Store(true) })
+	assert.Equal(t, evpn.VNINotReady, host.reason(fip))
+	assert.ErrorIs(t, host.status.Load().ReadyErr, assert.AnError)
+	assert.False(t, host.ever.Load())
+
+	host.notReady.Store(false)
+	await(t, "the route", func() bool { return host.announces(fip) })
+	host.notReady.Store(true)
+	await(t, "its withdrawal", func() bool { return !host.announces(fip) })
+	assert.False(t, gateway.ever.Load())
+}
+
+func TestAVirtualPortFollowsItsParent(t *testing.T) {
+	t.Parallel()
+	const vip = "203.0.113.20"
+	c := startCloud(t)
+	f := c.startAll()
+	c.nb(`lsp-add tenant standby -- lsp-add tenant vip -- lsp-set-type vip virtual
+		-- lsp-set-options vip virtual-ip=10.0.0.20 virtual-parents=vm,standby
+		-- lr-nat-add edge dnat_and_snat ` + vip + ` 10.0.0.20 vip fa:16:3e:00:00:20`)
+	c.bind("standby", "g2", true)
+	assert.Empty(t, c.verdict(vip).Owner())
+
+	c.update("vip", ovsdb.Row{"virtual_parent": "vm", "chassis": wire.Refs(c.chassis["c1"]), "up": wire.Flag(true)})
+	c.settles(f, vip, "c1", evpn.WorkloadBound)
+	c.bind("vm", "c2", true)
+	c.settles(f, vip, "c2", evpn.WorkloadBound)
+	c.update("vip", ovsdb.Row{"virtual_parent": "standby"})
+	c.settles(f, vip, "g2", evpn.WorkloadBound)
+	c.update("vip", ovsdb.Row{"virtual_parent": wire.Set()})
+	c.settles(f, vip, "", evpn.Unclaimed)
+}
+
+func TestANeighboursFloatingIPsAreToldFromAnotherVRFs(t *testing.T) {
+	t.Parallel()
+	const neighbours, central = "203.0.113.30", "203.0.113.31"
+	c := startCloud(t)
+	f := c.startAll()
+	c.nb(`ls-add blue -- lsp-add blue blue-vm -- lr-add blue-router` +
+		plug("blue-router", "public", "blue-gw", "fa:16:3e:00:01:01 203.0.113.2/24") +
+		plug("blue-router", "blue", "blue-inside", "fa:16:3e:00:01:02 10.1.0.1/24") + `
+		-- lrp-set-gateway-chassis blue-gw g2
+		-- lr-nat-add blue-router dnat_and_snat ` + neighbours + ` 10.1.0.5 blue-vm fa:16:3e:00:01:05
+		-- lr-nat-add blue-router dnat_and_snat ` + central + ` 10.1.0.6
+		-- ls-add apart -- ls-add red -- lsp-add red red-vm -- lr-add red-router` +
+		plug("red-router", "apart", "red-gw", "fa:16:3e:00:02:01 203.0.113.2/24") +
+		plug("red-router", "red", "red-inside", "fa:16:3e:00:02:02 10.1.0.1/24") + `
+		-- lrp-set-gateway-chassis red-gw g2
+		-- lr-nat-add red-router dnat_and_snat ` + central + ` 10.1.0.5 red-vm fa:16:3e:00:02:05
+		-- lr-nat-add red-router dnat_and_snat ` + fip + ` 10.1.0.6 red-vm fa:16:3e:00:02:06`)
+	c.bind("blue-vm", "c2", true)
+	c.bind("red-vm", "c2", true)
+	c.settles(f, neighbours, "c2", evpn.WorkloadBound)
+	c.settles(f, central, "g1", evpn.GatewayBound)
+	c.settles(f, fip, "c1", evpn.WorkloadBound)
+
+	c.nb("lr-nat-add blue-router dnat_and_snat " + fip + " 10.1.0.7 blue-vm fa:16:3e:00:01:07")
+	c.settles(f, fip, "", evpn.Ambiguous)
+}
+
+func TestAFloatingIPWhosePortIsGoneHasNoOwner(t *testing.T) {
+	t.Parallel()
+	c := startCloud(t)
+	f := c.startAll()
+	c.settles(f, fip, "c1", evpn.WorkloadBound)
+	c.nb("lsp-del vm")
+	c.settles(f, fip, "", evpn.WorkloadUnbound)
+	assert.False(t, f["g1"].ever.Load())
+}
+
+func TestARouteOfSeveralPortsHasOneOwner(t *testing.T) {
+	t.Parallel()
+	const subnet = "10.0.0.0"
+	c := startCloud(t)
+	c.nb(`lr-nat-del edge -- ls-add spare` + plug("edge", "spare", "spare-gw", "fa:16:3e:00:00:03 198.51.100.1/24") + `
+		-- lrp-set-gateway-chassis spare-gw g2 -- set Logical_Router edge options:dynamic-routing-redistribute=connected`)
+	c.bind("cr-spare-gw", "g2", true)
+	f := c.startAll()
+	c.settles(f, subnet, "g1", evpn.GatewayBound)
+	c.settles(f, "198.51.100.0", "g2", evpn.GatewayBound)
+	c.bind("cr-gw", "", false)
+	c.settles(f, subnet, "g2", evpn.GatewayBound)
+	c.bind("cr-gw", "g1", true)
+	c.settles(f, subnet, "g1", evpn.GatewayBound)
+}
