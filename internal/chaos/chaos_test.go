@@ -19,7 +19,7 @@ var (
 
 const (
 	managers   = 8
-	crowdCalls = 100  // in a round of all the managers
+	crowdCalls = 100  // in a round of all the managers at once
 	fewCalls   = 50   // in any other round
 	spareCalls = 4000 // how much longer a run may go on for what has not yet happened
 )
@@ -42,11 +42,12 @@ func TestManagersSurviveFaults(t *testing.T) {
 	rng := rand.New(rand.NewPCG(*seed, 0))
 	calls := 0
 	for len(w.violations) == 0 && (calls < *minCalls || len(w.tally.lacks(required)) > 0 && calls < *minCalls+spareCalls) {
-		w.storm(rng, w.replicas, crowdCalls, w.killLeader, w.resign)
-		// A crowd soon forms a queue, while two managers race.
-		w.storm(rng, w.replicas[rng.IntN(managers-1):][:2], fewCalls)
+		w.storm(rng, w.replicas, managers, crowdCalls, w.killLeader, w.resign)
+		// A crowd soon queues, and keeps its caches fresh. Two at a time race, with
+		// caches that went stale while they rested.
+		w.storm(rng, w.replicas, 2, fewCalls)
 		// With nobody else to change the revision, only a fence stops a delayed write.
-		w.storm(rng, w.replicas[rng.IntN(managers):][:1], fewCalls)
+		w.storm(rng, w.replicas[rng.IntN(managers):][:1], 1, fewCalls)
 		calls += crowdCalls + 2*fewCalls
 	}
 	checking := time.Now()
@@ -55,22 +56,33 @@ func TestManagersSurviveFaults(t *testing.T) {
 	}
 	t.Logf("seed %d: %d random calls in %.1fs, checked in %.1fs; with the calls that settle each round:\n%v",
 		*seed, calls, checking.Sub(w.history.start).Seconds(), time.Since(checking).Seconds(), w.tally)
-	assert.Empty(t, w.tally.lacks(required), "these never happened")
+	if !t.Failed() {
+		assert.Empty(t, w.tally.lacks(required), "these never happened")
+	}
 }
 
-// storm has the replicas share n random calls, and then settles. Each of the
-// blows falls once. Faults are paced by calls, so a slow machine sees as many.
-func (w *world) storm(rng *rand.Rand, replicas []*replica, n int, blows ...func()) {
+// storm has the replicas make n random calls, atOnce at a time, and then settles.
+// Each blow falls once. Faults are paced by calls, so a slow machine sees as many.
+func (w *world) storm(rng *rand.Rand, replicas []*replica, atOnce, n int, blows ...func()) {
 	type job struct {
 		call
 		cut
 	}
-	jobs := make(chan job, 2*len(replicas)) // keeps them busy while we make trouble
-	var working sync.WaitGroup
+	jobs := make(chan job, 2*atOnce) // keeps them busy while we make trouble
+	resting := make(chan *replica, len(replicas))
 	for _, r := range replicas {
+		resting <- r
+	}
+	var working sync.WaitGroup
+	for range atOnce {
 		working.Go(func() {
 			for j := range jobs {
-				_ = r.run(j.call, j.cut, callTimeout) // the history has the outcome
+				r := <-resting
+				if unknown(r.run(j.call, j.cut, callTimeout)) && j.cut == cutAndHold {
+					// A repair often has nothing to change, and must fence all the same.
+					_ = r.run(repair, noCut, callTimeout)
+				}
+				resting <- r
 			}
 		})
 	}

@@ -143,10 +143,10 @@ func (w *world) succeed(r *replica, calls ...call) {
 
 // The random calls collide often enough to need the guard, with no story to help.
 func TestRandomCallsNeedTheRevisionGuard(t *testing.T) {
-	w := newWorld(t, 1, 2, withoutGuardsOn(wire.AddressSet))
+	w := newWorld(t, 1, managers, withoutGuardsOn(wire.AddressSet))
 	rng := rand.New(rand.NewPCG(*seed, 0))
 	for calls := 0; calls < spareCalls && w.verdict()[notLinearizable] == ""; calls += fewCalls {
-		w.storm(rng, w.replicas, fewCalls)
+		w.storm(rng, w.replicas, 2, fewCalls)
 	}
 	assert.Contains(t, w.violations[notLinearizable], "no order explains")
 }
