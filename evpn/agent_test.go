@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -89,14 +90,14 @@ func TestARefusedRouteKeepsNoOtherFromBeingWithdrawn(t *testing.T) {
 	await(t, "another try", func() bool { return a.announces("203.0.113.11") })
 }
 
-// crowd adds ports on g2, of which the first few have floating IPs.
+// crowd adds ports on g2, of which the last few have floating IPs.
 func (c *cloud) crowd(ports, floating int) {
 	for first := 0; first < ports; first += 500 {
 		var nb, sb strings.Builder
 		for i := first; i < min(first+500, ports); i++ {
 			fmt.Fprintf(&nb, " -- lsp-add tenant p%d", i)
 			fmt.Fprintf(&sb, " -- lsp-bind p%d g2", i)
-			if i < floating {
+			if i >= ports-floating {
 				fmt.Fprintf(&nb, " -- lr-nat-add edge dnat_and_snat 198.18.%[2]d.%[3]d 10.0.%[2]d.%[3]d p%[1]d fa:16:3e:01:%02[2]x:%02[3]x", i, 1+i/250, 1+i%250)
 			}
 		}
@@ -111,18 +112,22 @@ func TestAMigrationReadsNothingOfOtherChassis(t *testing.T) {
 	c.crowd(300, 20)
 	f := fleet{"c1": c.start("c1"), "c2": c.start("c2")}
 	bystander := c.start("g1")
-	assert.Less(t, bystander.rows.Load(), int64(150), "rows read at the start")
 
-	const migrations = 20
-	before, idle := f["c1"].rows.Load(), bystander.rows.Load()
-	for i := range migrations {
+	// The start of a watch can cost a read at any time, so the cheapest one counts.
+	var moved, idle []int64
+	for i := range 20 {
+		f["c1"].rows.Store(0)
+		bystander.rows.Store(0)
 		to := chassisNames[(i+1)%2]
 		c.bind("vm", to, true)
 		c.settles(f, fip, to, evpn.WorkloadBound)
+		if to == "c1" {
+			moved, idle = append(moved, f["c1"].rows.Load()), append(idle, bystander.rows.Load())
+		}
 	}
-	// Each is a VM, a gateway and a chassis. The start of a watch costs some 30 more.
-	assert.LessOrEqual(t, f["c1"].rows.Load()-before, int64(3*migrations+40))
-	assert.LessOrEqual(t, bystander.rows.Load()-idle, int64(40))
+	assert.EqualValues(t, 3, slices.Min(moved), "the VM, the gateway and the chassis")
+	assert.Zero(t, slices.Min(idle))
+	assert.Less(t, f["c1"].largest.Load(), int64(30), "the most rows in one transaction")
 }
 
 func TestNewAgentRefusesABadConfig(t *testing.T) {

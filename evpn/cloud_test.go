@@ -125,8 +125,10 @@ func (c *cloud) verdict(ip string) evpn.Verdict {
 type agent struct {
 	routes atomic.Pointer[[]evpn.Route]
 	status atomic.Pointer[evpn.Status]
-	ever   atomic.Bool  // it has announced something
-	rows   atomic.Int64 // that it has read
+	ever   atomic.Bool // it has announced something
+
+	rows, largest atomic.Int64              // read in all, and in one transaction
+	changed       atomic.Pointer[time.Time] // when it last announced
 
 	notReady, cutOff atomic.Bool
 	refused          atomic.Pointer[netip.Prefix]
@@ -142,9 +144,12 @@ func (a *agent) Transact(ctx context.Context, ops ...ovsdb.Operation) ([]ovsdb.O
 		return nil, ctx.Err()
 	}
 	results, err := a.sb.Transact(ctx, ops...)
+	var rows int64
 	for _, r := range results {
-		a.rows.Add(int64(len(r.Rows)))
+		rows += int64(len(r.Rows))
 	}
+	a.rows.Add(rows)
+	a.largest.Store(max(rows, a.largest.Load()))
 	return results, err
 }
 
@@ -155,7 +160,8 @@ func (a *agent) Announce(ctx context.Context, routes []evpn.Route) error {
 	if a.routes.Store(&routes); len(routes) > 0 {
 		a.ever.Store(true)
 	}
-	if a.next != nil {
+	now := time.Now()
+	if a.changed.Store(&now); a.next != nil {
 		return a.next.Announce(ctx, routes)
 	}
 	return nil
@@ -185,7 +191,7 @@ func config(chassis string) evpn.Config {
 	}
 }
 
-// start runs an agent until the test ends, and returns after its first pass.
+// start runs an agent until the test ends, and returns after its first read.
 func (c *cloud) start(chassis string, changes ...func(*agent, *evpn.Config)) *agent {
 	a, cfg := &agent{sb: c.dial()}, config(chassis)
 	cfg.Watch = a.sb.WatchSelects
@@ -209,7 +215,7 @@ func (c *cloud) start(chassis string, changes ...func(*agent, *evpn.Config)) *ag
 	}()
 	a.stop = func() { cancel(); <-done }
 	c.t.Cleanup(a.stop)
-	await(c.t, "a first pass", func() bool { return a.status.Load() != nil })
+	await(c.t, "a first read", func() bool { s := a.status.Load(); return s != nil && s.ReadErr == nil })
 	return a
 }
 

@@ -142,24 +142,25 @@ func TestTheLeafHasOneRouteAfterEachOfAHundredMigrations(t *testing.T) {
 }
 
 // BenchmarkMigration times from the write of a binding until the leaf has the new
-// route, and not the old.
+// route, and not the old. agent-ms is the median until the speaker is told.
 func BenchmarkMigration(b *testing.B) {
 	for _, size := range []struct{ ports, floating int }{{0, 0}, {5000, 1000}} {
 		b.Run(fmt.Sprintf("ports=%d/floating=%d", size.ports+1, size.floating+1), func(b *testing.B) {
 			c, l := startCloud(b), startLeaf(b)
 			c.crowd(size.ports, size.floating)
-			c.start("c1", l.attach)
-			c.start("c2", l.attach)
+			f := fleet{"c1": c.start("c1", l.attach), "c2": c.start("c2", l.attach)}
 			c.Sync(b)
 			l.awaitOnly("c1")
-			var laps []time.Duration
+			var laps, decided []time.Duration
 			for b.Loop() {
 				to, start := chassisNames[(len(laps)+1)%2], time.Now()
 				c.bind("vm", to, true)
 				l.awaitOnly(to)
-				laps = append(laps, time.Since(start))
+				laps, decided = append(laps, time.Since(start)), append(decided, f[to].changed.Load().Sub(start))
 			}
 			slices.Sort(laps)
+			slices.Sort(decided)
+			b.ReportMetric(decided[len(laps)/2].Seconds()*1000, "agent-ms")
 			b.ReportMetric(laps[len(laps)/2].Seconds()*1000, "median-ms")
 			b.ReportMetric(laps[len(laps)-1].Seconds()*1000, "worst-ms")
 		})

@@ -1,0 +1,143 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ovnleak/ovnleak/evpn"
+	"github.com/ovnleak/ovnleak/internal/ovsconn"
+	"github.com/ovnleak/ovnleak/speaker"
+)
+
+// agentFlags are the flags of "evpn run" that the BGP commands do not share.
+type agentFlags struct {
+	config                    evpn.Config
+	readyInterface, readyFile string
+}
+
+func newEVPNRunCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Announce the routes that this chassis owns",
+		Long: `Announce the routes that this chassis owns, and follow the Southbound database.
+Run one on every chassis that hosts VMs or the router's gateway.
+
+It announces nothing while the VNI is not ready, and withdraws everything when
+it ends, or when it has not read the database for --withdraw-after.`,
+		Example: `  ovnleak evpn run --router edge --chassis compute-1 --vni 100 --vtep 192.0.2.11 \
+    --router-mac 02:00:00:00:00:11 --local-as 65011 --peer 192.0.2.1,as=65000`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	agent, bgp := addAgentFlags(cmd), addDaemonFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		options, err := a.southbound(cmd)
+		if err != nil {
+			return err
+		}
+		config, err := agent.complete(a.router, bgp.config.AS, bgp.config.RouterID)
+		if err != nil {
+			return &usageError{err}
+		}
+		return bgp.run(cmd.Context(), a, true, func(ctx context.Context, d daemon) error {
+			options.Reconnect, options.Logger = true, d.log
+			sb, err := ovsconn.Dial(ctx, options)
+			if err != nil {
+				return err
+			}
+			defer sb.Close()
+			metrics := &agentCollector{}
+			d.metrics.MustRegister(metrics)
+			config.Watch, config.Observe, config.Logger = sb.WatchSelects, metrics.observe, d.log
+			agent, err := evpn.NewAgent(sb, type5Announcer{d.speaker}, config)
+			if err != nil {
+				return &usageError{err}
+			}
+			return agent.Run(ctx)
+		})
+	}
+	return cmd
+}
+
+func addAgentFlags(cmd *cobra.Command) *agentFlags {
+	a := &agentFlags{config: evpn.Config{WithdrawAfter: evpn.DefaultWithdrawAfter}}
+	c, t, f := &a.config, &a.config.Template, cmd.Flags()
+	f.StringVar(&c.Chassis, "chassis", "", "this chassis's `NAME`, which is Open vSwitch's system-id (required)")
+	f.Uint32Var(&t.VNI, "vni", 0, "the `VNI` of the router's VRF (required)")
+	f.Func("vtep", "this chassis's VXLAN `ADDRESS`, the routes' next hop (required)", func(text string) (err error) {
+		t.VTEP, err = netip.ParseAddr(text)
+		return err
+	})
+	f.Func("router-mac", "the `MAC` that takes the VNI's traffic on this chassis (required)", func(text string) error {
+		mac, err := net.ParseMAC(text)
+		if err != nil || len(mac) != len(t.RouterMAC) {
+			return errors.New("give six bytes, such as 02:00:00:00:00:11")
+		}
+		t.RouterMAC = [6]byte(mac)
+		return nil
+	})
+	f.BoolVar(&c.FloatingIPMAC, "floating-ip-mac", false, "give a distributed floating IP's route its own MAC in place of --router-mac")
+	f.StringVar(&t.Distinguisher, "rd", "", "route `DISTINGUISHER`, different on each chassis (default: --router-id or --vtep, a colon, and the VNI)")
+	f.StringArrayVar(&t.Targets, "rt", nil, "route `TARGET` (repeatable; default: the low 16 bits of --local-as, a colon, and the VNI)")
+	f.StringVar(&a.readyInterface, "ready-interface", "", "the VNI is ready while the interface of this `NAME` is up (default vxlan-VNI)")
+	f.StringVar(&a.readyFile, "ready-file", "", "the VNI is ready while this `FILE` exists, in place of --ready-interface")
+	f.Var((*seconds)(&c.WithdrawAfter), "withdraw-after", "withdraw every route after this `TIME` without the database")
+	return a
+}
+
+// complete fills in the defaults, and checks the routes that would be announced.
+func (a *agentFlags) complete(router string, as uint32, routerID netip.Addr) (evpn.Config, error) {
+	c := a.config
+	c.Router = router
+	t := &c.Template
+	switch {
+	case c.Chassis == "" || t.VNI == 0 || !t.VTEP.IsValid() || t.RouterMAC == [6]byte{}:
+		return c, errors.New("pass --chassis, --vni, --vtep and --router-mac")
+	case c.WithdrawAfter == 0:
+		return c, errors.New("--withdraw-after cannot be turned off, or a chassis that is cut off would keep routes for ever")
+	case a.readyInterface != "" && a.readyFile != "":
+		return c, errors.New("pass --ready-interface or --ready-file, not both")
+	case a.readyInterface != "":
+		c.Ready = evpn.InterfaceUp(a.readyInterface)
+	case a.readyFile != "":
+		c.Ready = func(context.Context) error { _, err := os.Stat(a.readyFile); return err }
+	}
+	if t.Distinguisher == "" {
+		if !routerID.IsValid() {
+			routerID = t.VTEP
+		}
+		if !routerID.Is4() || t.VNI > math.MaxUint16 {
+			return c, errors.New("pass --rd: its default needs an IPv4 --router-id or --vtep, and a VNI up to 65535")
+		}
+		t.Distinguisher = fmt.Sprintf("%v:%d", routerID, t.VNI)
+	}
+	if len(t.Targets) == 0 {
+		t.Targets = []string{fmt.Sprintf("%d:%d", as&math.MaxUint16, t.VNI)} // as FRR derives it
+	}
+	sample := speaker.Type5(*t)
+	sample.Destination = netip.MustParsePrefix("192.0.2.1/32")
+	if err := sample.Validate(); err != nil {
+		return c, cmp.Or(errors.Unwrap(err), err) // without the sample's destination
+	}
+	return c, nil
+}
+
+// type5Announcer is a speaker as an agent needs it.
+type type5Announcer struct{ speaker *speaker.Speaker }
+
+func (a type5Announcer) Announce(ctx context.Context, routes []evpn.Route) error {
+	converted := make([]speaker.Type5, len(routes))
+	for i, r := range routes {
+		converted[i] = speaker.Type5(r)
+	}
+	_, err := a.speaker.AnnounceType5(ctx, converted)
+	return err
+}
