@@ -41,6 +41,9 @@ type Peer struct {
 	// are 300 ms apart at best. It opens UDP port 3784 on every address, so no
 	// other BFD daemon may run on the host. The packets' source is the kernel's
 	// choice, whatever Local says.
+	//
+	// FRR 10.3 restarts BFD as a new neighbour's first session comes up. That
+	// ends the session once, for a few seconds.
 	BFD bool
 }
 
@@ -49,7 +52,7 @@ type PeerStatus struct {
 	Address     netip.AddrPort
 	State       string // as in RFC 4271, in lower case: "idle", "established" and so on
 	Established bool
-	Since       time.Time // when it last came up or went down
+	Since       time.Time // when it last came up or went down; zero if it was never up
 }
 
 const (

@@ -19,14 +19,15 @@ type engine struct {
 }
 
 // gobgpGlobals guards package variables that each GoBGP writes as it starts,
-// and that every other reads as it ranks paths.
+// and that every other reads as it ranks paths. Sessions read them too, out of
+// this lock's reach, but the values never change.
 var gobgpGlobals sync.RWMutex
 
 func startEngine(cfg Config) (*engine, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	j := newJournal(cfg.Logger)
 	// Without an address for it, GoBGP opens no gRPC port.
-	e := &engine{server.NewBgpServer(server.LoggerOption(j.forGoBGP(), nil)), j, cancel}
+	e := &engine{server.NewBgpServer(server.LoggerOption(j.forGoBGP, nil)), j, cancel}
 	go e.bgp.Serve()
 
 	global := &api.Global{Asn: cfg.AS, RouterId: cfg.RouterID.String(), ListenPort: -1} // 0 would mean 179
@@ -96,7 +97,8 @@ func send[R pather](e *engine, d difference[R]) error {
 		return err
 	}
 	return inBatches(d.drop, func(paths []*apiutil.Path) error {
-		// By path: deleting by UUID searches the whole table.
+		// By path: deleting by UUID searches the whole table. Either way GoBGP
+		// keeps an empty entry for the destination, which it reuses.
 		return e.bgp.DeletePath(apiutil.DeletePathRequest{Paths: paths})
 	})
 }

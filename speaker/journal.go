@@ -14,8 +14,8 @@ import (
 
 // journal notes when sessions come and go, and logs it.
 type journal struct {
-	log   *slog.Logger
-	muted atomic.Bool
+	log, forGoBGP *slog.Logger
+	muted         atomic.Bool
 
 	mu       sync.Mutex
 	sessions map[netip.Addr]transition
@@ -27,17 +27,31 @@ type transition struct {
 }
 
 func newJournal(log *slog.Logger) *journal {
-	j := &journal{log: slog.New(slog.DiscardHandler), sessions: map[netip.Addr]transition{}}
+	handler := slog.DiscardHandler
 	if log != nil {
-		j.log = slog.New(gate{log.Handler(), slog.LevelInfo, &j.muted})
+		handler = log.Handler()
 	}
+	j := &journal{sessions: map[netip.Addr]transition{}}
+	j.log = slog.New(gate{handler, &j.muted, nil})
+	j.forGoBGP = slog.New(gate{handler, &j.muted, troubleOnly})
 	return j
 }
 
-// forGoBGP passes on only warnings, such as a peer's refusal. Below that level
-// GoBGP logs its configuration and every path.
-func (j *journal) forGoBGP() *slog.Logger {
-	return slog.New(gate{j.log.Handler(), slog.LevelWarn, &j.muted})
+// troubleOnly keeps GoBGP's warnings. It makes one of the only trace that GoBGP
+// leaves when it dials a peer and finds the wrong AS: a notice with two numbers.
+func troubleOnly(r *slog.Record) bool {
+	if r.Message != "sent notification" {
+		return r.Level >= slog.LevelWarn
+	}
+	numbers := map[string]uint8{}
+	for a := range r.Attrs {
+		if a.Value.Kind() == slog.KindInt64 {
+			numbers[a.Key] = uint8(a.Value.Int64())
+		}
+	}
+	*r = slog.NewRecord(r.Time, slog.LevelWarn, "BGP peer is refused", r.PC)
+	r.Add("reason", bgp.NewNotificationErrorCode(numbers["Code"], numbers["Subcode"]).String())
+	return numbers["Code"] == bgp.BGP_ERROR_OPEN_MESSAGE_ERROR
 }
 
 // mute ends the log, since GoBGP reports the steps of stopping as errors.
@@ -45,44 +59,52 @@ func (j *journal) mute() { j.muted.Store(true) }
 
 func (j *journal) peerChanged(event *apiutil.WatchEventMessage_PeerEvent, at time.Time) {
 	state := event.Peer.State
-	peer, up := state.NeighborAddress, state.SessionState == bgp.BGP_FSM_ESTABLISHED
+	peer, now := state.NeighborAddress, transition{state.SessionState == bgp.BGP_FSM_ESTABLISHED, at}
 	j.mu.Lock()
-	changed := j.sessions[peer].up != up
+	changed := j.sessions[peer].up != now.up
 	if changed {
-		j.sessions[peer] = transition{up, at}
+		j.sessions[peer] = now
 	}
 	j.mu.Unlock()
 	switch {
-	case changed && up:
+	case changed && now.up:
 		j.log.Info("BGP session is up", "peer", peer)
 	case changed:
 		j.log.Warn("BGP session is down", "peer", peer, "reason", state.DisconnectMessage)
 	}
 }
 
-// since stands in for GoBGP's own times, which are whole seconds and move with
-// each failed attempt.
+// since stands in for GoBGP's own times, which are whole seconds.
 func (j *journal) since(peer netip.Addr) time.Time {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.sessions[peer].at
 }
 
-// gate is a handler that drops records below a level, and all once muted.
+// gate is a handler that drops debug records, in which GoBGP shows every path,
+// and all records once muted.
 type gate struct {
 	slog.Handler
-	least slog.Level
 	muted *atomic.Bool
+	// edit may change a record, and reports whether to log it. Nil logs all.
+	edit func(*slog.Record) bool
 }
 
-func (g gate) Enabled(ctx context.Context, level slog.Level) bool {
-	return level >= g.least && !g.muted.Load() && g.Handler.Enabled(ctx, level)
+func (g gate) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelInfo && !g.muted.Load()
+}
+
+func (g gate) Handle(ctx context.Context, r slog.Record) error {
+	if g.edit != nil && !g.edit(&r) || !g.Handler.Enabled(ctx, r.Level) {
+		return nil
+	}
+	return g.Handler.Handle(ctx, r)
 }
 
 func (g gate) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return gate{g.Handler.WithAttrs(attrs), g.least, g.muted}
+	return gate{g.Handler.WithAttrs(attrs), g.muted, g.edit}
 }
 
 func (g gate) WithGroup(name string) slog.Handler {
-	return gate{g.Handler.WithGroup(name), g.least, g.muted}
+	return gate{g.Handler.WithGroup(name), g.muted, g.edit}
 }

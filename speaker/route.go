@@ -19,10 +19,10 @@ type Route struct {
 // Type5 is an EVPN IP prefix route (RFC 9136) over VXLAN.
 type Type5 struct {
 	Destination   netip.Prefix
-	Distinguisher string   // such as "192.0.2.1:100" or "65000:100"
-	Targets       []string // route targets, written the same way; from 1 to 256
-	VNI           uint32   // from 1 to 16,777,215
-	VTEP          netip.Addr
+	Distinguisher string     // such as "192.0.2.1:100" or "65000:100"
+	Targets       []string   // route targets, written the same way; from 1 to 256
+	VNI           uint32     // from 1 to 16,777,215
+	VTEP          netip.Addr // IPv4, whatever the destination's family
 	RouterMAC     [6]byte
 }
 

@@ -14,7 +14,7 @@ const (
 	// By default GoBGP dials every two minutes, and rests for half a minute
 	// after BFD ends a session. It dials no faster than this.
 	redialSeconds = 2
-	restSeconds   = 5
+	restSeconds   = 1
 	bfdInterval   = 300 * time.Millisecond
 	bfdMisses     = 3
 )
@@ -34,7 +34,7 @@ func (e *engine) addPeer(cfg Config, p Peer) error {
 	if p.Local.IsValid() {
 		peer.Transport.LocalAddress = p.Local.String()
 	}
-	if p.BFD {
+	if p.BFD { // from the start, since FRR takes no session while BFD is down
 		interval := uint32(bfdInterval.Microseconds())
 		peer.Bfd = &api.BfdPeerConfig{Enabled: true, DesiredMinimumTxInterval: interval, RequiredMinimumReceive: interval, DetectionMultiplier: bfdMisses}
 	}

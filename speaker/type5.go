@@ -35,6 +35,8 @@ func (r Type5) parse() (type5, error) {
 		return fail(fmt.Errorf("it has %d route targets; give from 1 to %d", len(r.Targets), maxTargets))
 	case r.RouterMAC == [6]byte{} || r.RouterMAC[0]&1 != 0:
 		return fail(errors.New("the router's MAC is zero or multicast; give a unicast one"))
+	case r.VTEP.Is6(): // FRR 10.3 takes the route, and shows 0.0.0.0 as its VTEP
+		return fail(fmt.Errorf("VTEP %v is IPv6; give an IPv4 one, which serves both families", r.VTEP))
 	}
 	if err := validateNextHop("VTEP", r.VTEP); err != nil {
 		return fail(err)

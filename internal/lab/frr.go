@@ -29,6 +29,9 @@ type FRROptions struct {
 	// Zebra joins bgpd to the routing tables of Namespace. Without it, only a
 	// session over IPv6 carries both families.
 	Zebra bool
+
+	// BFD adds bfdd, which needs Zebra.
+	BFD bool
 }
 
 // FRR is a running bgpd. Its methods are safe for concurrent use, and fail the
@@ -41,6 +44,9 @@ func StartFRR(t testing.TB, opts FRROptions) *FRR {
 	t.Helper()
 	if opts.Namespace == nil && (opts.Zebra || opts.Listen.IsValid() && !opts.Listen.Addr().IsLoopback()) {
 		t.Fatal("outside a namespace, FRR runs without zebra and listens only on loopback")
+	}
+	if opts.BFD && !opts.Zebra {
+		t.Fatal("bgpd reaches bfdd only through zebra")
 	}
 	f := &FRR{newSandbox(t)}
 	f.isolate(t, opts.Namespace)
@@ -58,6 +64,10 @@ func StartFRR(t testing.TB, opts FRROptions) *FRR {
 		f.box.await(t, "zebra", func() error { _, err := os.Stat(f.box.path("zserv.api")); return err })
 	} else {
 		args = append(args, "--no_zebra", "--no_kernel", "--v6-with-v4-nexthop")
+	}
+	if opts.BFD {
+		f.start(t, "bfdd", "", "--user", "root", "--group", "root")
+		f.box.await(t, "bfdd", func() error { _, err := os.Stat(f.box.path("bfdd.vty")); return err })
 	}
 	f.start(t, "bgpd", opts.Config, args...)
 	f.box.await(t, "bgpd", func() error { _, err := f.vty("show version"); return err })

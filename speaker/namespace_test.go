@@ -1,0 +1,201 @@
+package speaker_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/netip"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ovnleak/ovnleak/internal/lab"
+	"github.com/ovnleak/ovnleak/speaker"
+)
+
+// GoBGP opens its sockets from goroutines of its own, so a speaker gets into a
+// namespace only as a process: this test binary, with a Config in a variable.
+const childConfig = "SPEAKER_TEST_CONFIG"
+
+var childRoutes = []string{"10.0.0.0/24 192.0.2.1", "2001:db8:a::/64 2001:db8::1"}
+
+func init() {
+	if text := os.Getenv(childConfig); text != "" {
+		if err := announceUntilEOF(text); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		os.Exit(0)
+	}
+}
+
+func announceUntilEOF(config string) error {
+	var cfg speaker.Config
+	if err := json.Unmarshal([]byte(config), &cfg); err != nil {
+		return err
+	}
+	cfg.Logger = slog.Default()
+	s, err := speaker.New(cfg)
+	if err != nil {
+		return err
+	}
+	if _, err = s.Announce(context.Background(), via(childRoutes...)); err == nil {
+		_, err = io.Copy(io.Discard, os.Stdin)
+	}
+	return errors.Join(err, s.Close())
+}
+
+type child struct {
+	*exec.Cmd
+	input io.Closer
+	log   transcript
+}
+
+func startChild(t *testing.T, ns *lab.Namespace, cfg speaker.Config) *child {
+	t.Helper()
+	cfg.AS = speakerAS
+	text, err := json.Marshal(cfg)
+	require.NoError(t, err)
+	c := &child{Cmd: exec.CommandContext(t.Context(), os.Args[0])}
+	c.Env, c.Stderr = append(os.Environ(), childConfig+"="+string(text)), &c.log
+	c.input, err = c.StdinPipe()
+	require.NoError(t, err)
+	require.NoError(t, ns.Do(c.Start))
+	t.Cleanup(func() {
+		_ = c.Wait() // killed by now, unless the test stopped it
+		if t.Failed() {
+			t.Logf("the speaker said:\n%s", &c.log)
+		}
+	})
+	return c
+}
+
+func (c *child) stop() error { return errors.Join(c.input.Close(), c.Wait()) }
+
+// listening returns the ports, in hexadecimal, that are open in its namespace.
+func (c *child) listening(t *testing.T) (ports []string) {
+	t.Helper()
+	for table, state := range map[string]string{"tcp": "0A", "tcp6": "0A", "udp": "07", "udp6": "07"} {
+		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/%s", c.Process.Pid, table))
+		require.NoError(t, err)
+		for line := range strings.Lines(string(text)) {
+			if fields := strings.Fields(line); fields[3] == state {
+				_, port, _ := strings.Cut(fields[1], ":")
+				ports = append(ports, port)
+			}
+		}
+	}
+	return ports
+}
+
+// cable joins two namespaces as hosts 1 and 2 of 198.18.N.0/24. Each end is "ethN".
+func cable(t *testing.T, n int, a, b *lab.Namespace) {
+	t.Helper()
+	name := fmt.Sprint("eth", n)
+	a.Connect(t, name, b, name)
+	a.IP(t, "address add 198.18.%d.1/24 dev %s", n, name)
+	b.IP(t, "address add 198.18.%d.2/24 dev %s", n, name)
+	b.IP(t, "address add 2001:db8:%d::2/64 dev %s nodad", n, name)
+}
+
+func TestMultihopWithBothFamiliesOverIPv4(t *testing.T) {
+	t.Parallel()
+	host, router, far := lab.NewNamespace(t), lab.NewNamespace(t), lab.NewNamespace(t)
+	cable(t, 0, host, router)
+	cable(t, 1, router, far)
+	host.IP(t, "route add default via 198.18.0.2")
+	far.IP(t, "route add default via 198.18.1.1")
+	require.NoError(t, router.Do(func() error { return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0) }))
+	peer := speaker.Peer{Address: netip.MustParseAddrPort("198.18.1.2:0"), AS: fabricAS, Local: ip("198.18.0.1"), Multihop: 2}
+	f := fabric{lab.StartFRR(t, lab.FRROptions{Namespace: far, Zebra: true,
+		Config: bgpdConf(fabricAS, peer.Local, " neighbor US passive\n neighbor US ebgp-multihop 2")}), peer}
+
+	c := startChild(t, host, speaker.Config{Peers: []speaker.Peer{peer}})
+	f.awaitRoutes(t, childRoutes...)
+	require.Equal(t, "198.18.0.1", f.neighbour(t).RemoteRouterID)
+	require.Empty(t, c.listening(t))
+	require.NoError(t, c.stop())
+}
+
+// startWithBFD returns once the routes are there and BFD is up.
+func startWithBFD(t *testing.T, host, leaf *lab.Namespace, cfg speaker.Config) (fabric, *child) {
+	t.Helper()
+	cable(t, 0, host, leaf)
+	// The hold time is longer than Await's patience, so only BFD can notice in time.
+	peer := speaker.Peer{Address: netip.MustParseAddrPort("198.18.0.2:0"), AS: fabricAS, Local: ip("198.18.0.1"), BFD: true, HoldTime: 180 * time.Second}
+	f := fabric{lab.StartFRR(t, lab.FRROptions{Namespace: leaf, Zebra: true, BFD: true,
+		Config: bgpdConf(fabricAS, peer.Local, " neighbor US passive\n neighbor US bfd")}), peer}
+	cfg.Peers = []speaker.Peer{peer}
+	c := startChild(t, host, cfg)
+	f.awaitSteady(t)
+	return f, c
+}
+
+// awaitSteady waits out the one reset that Peer.BFD describes.
+func (f fabric) awaitSteady(t *testing.T) {
+	t.Helper()
+	f.Await(t, "a steady session", func() error {
+		n := f.neighbour(t)
+		return unless(n.BGPState == "Established" && n.BGPTimerUpMsec >= 2000, "%+v", n)
+	})
+	f.awaitRoutes(t, childRoutes...)
+	f.awaitBFD(t, true)
+}
+
+func (f fabric) awaitBFD(t *testing.T, up bool) {
+	t.Helper()
+	f.Await(t, "BFD", func() error {
+		status := f.neighbour(t).PeerBFDInfo.Status
+		return unless(up == (status == "Up"), "it is %q", status)
+	})
+}
+
+func TestBFD(t *testing.T) {
+	t.Parallel()
+	host, leaf := lab.NewNamespace(t), lab.NewNamespace(t)
+	f, c := startWithBFD(t, host, leaf, speaker.Config{})
+	require.Equal(t, []string{fmt.Sprintf("%04X", 3784)}, c.listening(t))
+
+	// The link stays up, and carries nothing either way.
+	host.IP(t, "route add blackhole 198.18.0.2")
+	leaf.IP(t, "neighbour replace 198.18.0.1 lladdr 02:00:00:00:00:99 dev eth0")
+	f.awaitRoutes(t)
+	f.Await(t, "the speaker to notice", c.log.has("BGP session is down"))
+
+	host.IP(t, "route delete blackhole 198.18.0.2")
+	leaf.IP(t, "neighbour delete 198.18.0.1 dev eth0")
+	f.awaitRoutes(t, childRoutes...)
+	f.awaitBFD(t, true)
+	require.NoError(t, c.stop())
+}
+
+func TestGracefulRestartOutlastsBFD(t *testing.T) {
+	t.Parallel()
+	host, cfg := lab.NewNamespace(t), speaker.Config{GracefulRestart: 2 * time.Minute}
+	f, c := startWithBFD(t, host, lab.NewNamespace(t), cfg)
+	require.NoError(t, c.stop())
+	f.awaitBFD(t, false)
+	require.NoError(t, sameLines(f.learned(t), []string{childRoutes[0] + " stale", childRoutes[1] + " stale"}))
+
+	cfg.Peers = []speaker.Peer{f.peer}
+	sessions := f.neighbour(t).ConnectionsEstablished
+	startChild(t, host, cfg)
+	f.awaitSteady(t)
+	require.Equal(t, sessions+1, f.neighbour(t).ConnectionsEstablished)
+}
+
+func TestNoAddressForARouterID(t *testing.T) {
+	t.Parallel()
+	host := lab.NewNamespace(t)
+	host.IP(t, "address add 2001:db8::1/128 dev lo")
+	c := startChild(t, host, speaker.Config{Peers: []speaker.Peer{{Address: netip.MustParseAddrPort("[::1]:0"), AS: fabricAS}}})
+	require.Error(t, c.stop())
+	require.Contains(t, c.log.String(), "no IPv4 address to use as the router ID; give a router ID")
+}
