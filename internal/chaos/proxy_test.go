@@ -50,7 +50,7 @@ type request struct {
 
 func (r request) has(text string) bool { return bytes.Contains(r.body, []byte(text)) }
 
-func (r request) transacts() bool { return r.has(`"transact"`) && !r.has(`"_Server"`) }
+func (r request) transacts() bool { return r.has(`"transact"`) }
 
 // commits reports whether r is a plan's write. Those to the queue have no guards.
 func (r request) commits() bool {

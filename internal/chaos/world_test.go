@@ -54,9 +54,9 @@ type world struct {
 func newWorld(t *testing.T, servers, replicas int, tamper sabotage) *world {
 	before := goleak.IgnoreCurrent()
 	t.Cleanup(func() { // the last to run
-		err := strayGoroutines(before)
+		err := goleak.Find(before)
 		for deadline := time.Now().Add(patience); err != nil && time.Now().Before(deadline); {
-			err = strayGoroutines(before)
+			err = goleak.Find(before)
 		}
 		require.NoError(t, err)
 	})
@@ -73,12 +73,6 @@ func newWorld(t *testing.T, servers, replicas int, tamper sabotage) *world {
 		w.replicas = append(w.replicas, w.newReplica(i, tamper))
 	}
 	return w
-}
-
-func strayGoroutines(before goleak.Option) error {
-	// libovsdb never closes the channel on which a leader-only client hears of
-	// elections, so each such connection leaves this one goroutine waiting on it.
-	return goleak.Find(before, goleak.IgnoreTopFunction("github.com/ovn-kubernetes/libovsdb/client.(*ovsdbClient).watchForLeaderChange.func2"))
 }
 
 func (w *world) dial(address string) *ovsconn.Conn {

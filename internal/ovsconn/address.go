@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -30,14 +29,6 @@ type member struct {
 }
 
 func (m member) String() string { return m.method + ":" + m.target }
-
-// endpoint returns m as libovsdb reads it, which is as a URL.
-func (m member) endpoint() string {
-	if m.method == "unix" {
-		return (&url.URL{Scheme: m.method, Path: m.target}).String()
-	}
-	return m.String()
-}
 
 var (
 	uuidForm = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)

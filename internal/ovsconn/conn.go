@@ -129,7 +129,7 @@ func (c *Conn) Close() { c.close(errClosed) }
 
 // reopen opens the session that transactions use.
 func (c *Conn) reopen(ctx context.Context) (*session, error) {
-	s, err := c.open(ctx, nil)
+	s, err := c.open(ctx, func() {})
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.failure = err; err == nil {

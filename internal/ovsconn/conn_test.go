@@ -2,6 +2,9 @@ package ovsconn
 
 import (
 	"context"
+	"encoding/json"
+	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -191,9 +194,9 @@ func TestWatchSignalsChangesAndReconnections(t *testing.T) {
 
 	once := connect(t, Options{Address: server.Address})
 	_, err = once.Watch(t.Context(), map[string][]string{wire.Switch: {"colour"}})
-	assert.ErrorContains(t, err, "no column colour")
+	assert.ErrorContains(t, err, "colour is not a valid column name")
 	_, err = once.Watch(t.Context(), map[string][]string{"Hub": nil})
-	assert.ErrorContains(t, err, "no table Hub")
+	assert.ErrorContains(t, err, "no table named Hub")
 }
 
 // Otherwise a prompt retry would go to the dead connection, and fail too.
@@ -241,4 +244,28 @@ func TestWatchSelectsSignalsOnlyForWhatTheyRead(t *testing.T) {
 	signalled(t, narrow, "the second's")
 	lab.Transact(t, c, ovsdb.Operation{Op: ovsdb.OperationUpdate, Table: wire.Switch, Where: []ovsdb.Condition{wire.Is(b)}, Row: ovsdb.Row{"name": "c"}})
 	signalled(t, narrow, "a row that stops matching")
+}
+
+func TestASessionEndsWhenItsLeaderResigns(t *testing.T) {
+	t.Parallel()
+	members := lab.StartCluster(t, 3)
+	leader := lab.Leader(t, members)
+	strict, lax := connect(t, Options{Address: leader.Address}), connect(t, Options{Address: leader.Address, AnyMember: true})
+	leader.Resign(t)
+	eventually(t, "the resignation is noticed", func() bool { return !strict.Connected() })
+	_, err := strict.Transact(t.Context())
+	assert.ErrorIs(t, err, errDeposed)
+	addSwitch(t, lax, "sw")
+}
+
+// A server drops a TCP client that leaves its echo unanswered.
+func TestAnEchoIsAnswered(t *testing.T) {
+	ours, theirs := net.Pipe()
+	newSession(t.Context(), ours, member{}, Northbound, nil)
+	require.NoError(t, theirs.SetDeadline(time.Now().Add(patience)))
+	_, err := io.WriteString(theirs, `{"id":"echo","method":"echo","params":[]}`)
+	require.NoError(t, err)
+	var reply json.RawMessage
+	require.NoError(t, json.NewDecoder(theirs).Decode(&reply))
+	assert.JSONEq(t, `{"id":"echo","result":[],"error":null}`, string(reply))
 }

@@ -3,12 +3,8 @@ package ovsconn
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 
-	"github.com/ovn-kubernetes/libovsdb/cache"
-	"github.com/ovn-kubernetes/libovsdb/client"
-	"github.com/ovn-kubernetes/libovsdb/model"
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 )
 
@@ -64,71 +60,31 @@ func (c *Conn) watch(ctx context.Context, columns map[string][]string, anyOf map
 
 // monitor opens a session that calls signal on every change, until ctx ends.
 func (c *Conn) monitor(ctx context.Context, columns map[string][]string, anyOf map[string][]ovsdb.Condition, signal func()) (*session, error) {
-	primary, err := c.await(ctx)
-	if err != nil {
-		return nil, err
+	type request struct {
+		Columns []string          `json:"columns"`
+		Where   []ovsdb.Condition `json:"where,omitempty"`
+		Select  map[string]bool   `json:"select"`
 	}
-	schema := primary.client.Schema()
-	models := map[string]model.Model{}
-	request := &client.Monitor{Method: ovsdb.ConditionalMonitorRPC}
-	for name, wanted := range columns {
-		table := schema.Table(name)
-		if table == nil {
-			return nil, fmt.Errorf("the database has no table %s", name)
+	requests := map[string]request{}
+	for table, wanted := range columns {
+		requests[table] = request{
+			Columns: slices.Compact(slices.Sorted(slices.Values(append([]string{"_uuid"}, wanted...)))),
+			Where:   anyOf[table],
+			Select:  map[string]bool{"initial": false},
 		}
-		// libovsdb's cache needs the columns that the table is indexed by.
-		fields := slices.Concat(wanted, slices.Concat(table.Indexes...))
-		fields = slices.Compact(slices.Sorted(slices.Values(fields)))
-		if models[name], err = rowModel(name, table, fields); err != nil {
-			return nil, err
-		}
-		if len(fields) == 0 {
-			fields = []string{"_uuid"} // none would mean all
-		}
-		request.Tables = append(request.Tables, client.TableMonitor{Table: name, Fields: fields, Conditions: anyOf[name]})
 	}
-
-	s, err := c.open(ctx, models)
+	s, err := c.open(ctx, signal)
 	if err != nil {
 		return nil, err
 	}
 	stop := context.AfterFunc(ctx, func() { s.end(errClosed) })
 	context.AfterFunc(s.alive, func() { stop() })
-	rows := s.client.Cache()
-	if rows == nil {
-		s.end(errLost)
-		return nil, errLost
-	}
-	rows.AddEventHandler(&cache.EventHandlerFuncs{
-		AddFunc:    func(string, model.Model) { signal() },
-		UpdateFunc: func(string, model.Model, model.Model) { signal() },
-		DeleteFunc: func(string, model.Model) { signal() },
-	})
-	start, cancel := context.WithTimeout(s.alive, c.timing.probeTimeout)
+	start, cancel := context.WithTimeout(ctx, c.timing.probeTimeout)
 	defer cancel()
-	if _, err := s.client.Monitor(start, request); err != nil {
+	if err := s.call(start, &struct{}{}, "monitor_cond", s.database, "watch", requests); err != nil {
 		s.end(err)
 		return nil, err
 	}
 	signal()
 	return s, nil
-}
-
-// rowModel returns a pointer to a struct with a field for each column, which is
-// how libovsdb must be told what it monitors.
-func rowModel(name string, table *ovsdb.TableSchema, columns []string) (model.Model, error) {
-	// libovsdb finds a model's table by its type, so no two may be identical.
-	fields := []reflect.StructField{{
-		Name: "UUID", Type: reflect.TypeFor[string](), Tag: reflect.StructTag(fmt.Sprintf(`ovsdb:"_uuid" table:%q`, name)),
-	}}
-	for i, column := range columns {
-		schema := table.Column(column)
-		if schema == nil {
-			return nil, fmt.Errorf("table %s has no column %s", name, column)
-		}
-		fields = append(fields, reflect.StructField{
-			Name: fmt.Sprint("Column", i), Type: ovsdb.NativeType(schema), Tag: reflect.StructTag(fmt.Sprintf("ovsdb:%q", column)),
-		})
-	}
-	return reflect.New(reflect.StructOf(fields)).Interface(), nil
 }
