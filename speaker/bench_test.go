@@ -29,9 +29,15 @@ func manyRoutes() []speaker.Route {
 	return routes
 }
 
-// quietFabric does not send the routes back, as FRR would by default.
+// quietFabric does not send the routes back, as FRR would by default. Its input
+// queue holds them all: once that fills, FRR 10.3 leaves the last updates unread
+// until the next keepalive, and every time would be a multiple of 30 seconds.
 func quietFabric(b *testing.B) fabric {
-	return startFabric(b, "127.0.0.2", fabricAS, " address-family ipv4 unicast\n  neighbor US route-map none out\nroute-map none deny 1")
+	return startFabric(b, "127.0.0.2", fabricAS, ` address-family ipv4 unicast
+  neighbor US route-map none out
+route-map none deny 1
+exit
+bgp input-queue-limit 1000000`)
 }
 
 func (f fabric) awaitCount(b *testing.B, want int) {
