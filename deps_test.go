@@ -15,10 +15,13 @@ const (
 	module = "github.com/ovnleak/ovnleak/"
 	ovsdb  = "github.com/ovn-kubernetes/libovsdb/ovsdb" // the protocol's types, without a client
 	btree  = "github.com/tidwall/btree"
+	gobgp  = "github.com/osrg/gobgp/v4"
 	netipx = "go4.org/netipx"
 
-	wire   = module + "internal/wire"
-	ledger = module + "internal/ledger"
+	wire    = module + "internal/wire"
+	pace    = module + "internal/pace"
+	planner = module + "internal/planner"
+	ledger  = module + "internal/ledger"
 )
 
 // core lists the packages that every host links, and what each may import
@@ -26,17 +29,20 @@ const (
 var core = map[string][]string{
 	"overlap":   {netipx},
 	"leak":      {module + "overlap", btree},
-	"topology":  {module + "leak", btree, ovsdb, wire, ledger},
-	"lifecycle": {module + "overlap", module + "leak", module + "topology", ovsdb, wire, ledger},
+	"topology":  {module + "leak", ovsdb, planner},
+	"lifecycle": {module + "overlap", module + "leak", module + "topology", ovsdb, wire, ledger, planner},
 	"ovnfake":   {ovsdb}, // none of ours: it is an independent witness
 
-	"internal/wire":   {ovsdb},
-	"internal/ledger": {module + "leak", ovsdb},
+	"internal/planner": {module + "leak", btree, ovsdb, wire, ledger},
+	"internal/wire":    {ovsdb},
+	"internal/ledger":  {module + "leak", ovsdb},
 }
 
 // optional lists the packages that a host can do without.
 var optional = map[string][]string{
-	"neutron": {module + "leak", module + "lifecycle", ovsdb, wire},
+	"neutron": {module + "leak", module + "lifecycle", ovsdb, wire, pace},
+	"evpn":    {ovsdb, wire},
+	"speaker": {module + "neutron", module + "lifecycle", wire, pace, gobgp},
 	"restapi": {module + "leak", module + "lifecycle"},
 	"frr":     {module + "leak", netipx},
 }
@@ -46,6 +52,11 @@ func TestPackagesImportOnlyWhatIsBelowThem(t *testing.T) {
 	maps.Copy(all, optional)
 	for pkg, allowed := range all {
 		imports := goList(t, "-f", `{{join .Imports "\n"}}`, module+pkg)
+		for i, path := range imports {
+			if strings.HasPrefix(path, gobgp+"/") {
+				imports[i] = gobgp
+			}
+		}
 		assert.Subset(t, allowed, slices.DeleteFunc(imports, standard), "%s imports more than it may", pkg)
 	}
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/internal/wire"
-	"github.com/ovnleak/ovnleak/topology"
 )
 
 // call is one method call, and all of its I/O.
@@ -65,8 +65,20 @@ func (c *call) query(ctx context.Context, ops []ovsdb.Operation) (results []ovsd
 	return results, nil
 }
 
-// commit runs a plan's transaction.
-func (c *call) commit(ctx context.Context, plan topology.Plan) error {
+// commit runs a plan that replaces the ledger's revision.
+func (c *call) commit(ctx context.Context, plan planner.Plan) error {
+	err := c.write(ctx, plan)
+	if err == nil {
+		c.fenced = true
+		c.cache.Store(plan.Next())
+	} else if errors.Is(err, ErrOutcomeUnknown) {
+		c.fenced = false
+	}
+	return err
+}
+
+// write runs a plan's transaction.
+func (c *call) write(ctx context.Context, plan planner.Plan) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -75,26 +87,24 @@ func (c *call) commit(ctx context.Context, plan topology.Plan) error {
 	var rejected *wire.OpError
 	switch {
 	case err == nil:
-		c.Wrote, c.fenced = true, true
-		c.cache.Store(plan.Next())
+		c.Wrote = true
 		return nil
 	case errors.Is(err, errStale):
 		return err
 	case errors.As(err, &rejected) && rejected.Index < len(ops):
 		return fmt.Errorf("writing to the Northbound database: %w", err)
 	}
-	c.fenced = false
 	return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
 }
 
 // read returns a new state.
-func (c *call) read(ctx context.Context) (*topology.State, error) {
+func (c *call) read(ctx context.Context) (*planner.State, error) {
 	before := c.cache.Load()
-	results, err := c.query(ctx, topology.Query(c.cfg.Router))
+	results, err := c.query(ctx, planner.Query(c.cfg.Router))
 	if err != nil {
 		return nil, err
 	}
-	state, err := topology.Load(c.cfg.Router, results)
+	state, err := planner.Load(c.cfg.Router, results)
 	if err == nil {
 		c.cache.CompareAndSwap(before, state) // a commit since then knows better
 	}
@@ -103,7 +113,7 @@ func (c *call) read(ctx context.Context) (*topology.State, error) {
 
 // refresh returns the cached state with the ledger's present records, or nil if
 // that will not do.
-func (c *call) refresh(ctx context.Context) (*topology.State, error) {
+func (c *call) refresh(ctx context.Context) (*planner.State, error) {
 	before := c.cache.Load()
 	results, err := c.query(ctx, before.QueryLedger())
 	if err != nil {
@@ -117,7 +127,7 @@ func (c *call) refresh(ctx context.Context) (*topology.State, error) {
 }
 
 // current returns a state that is right about the settings and these subnets.
-func (c *call) current(ctx context.Context, subnetIDs ...string) (*topology.State, error) {
+func (c *call) current(ctx context.Context, subnetIDs ...string) (*planner.State, error) {
 	if state := c.cache.Load(); state != nil {
 		if ok, err := c.confirm(ctx, state, subnetIDs...); ok || err != nil {
 			return state, err
@@ -126,7 +136,7 @@ func (c *call) current(ctx context.Context, subnetIDs ...string) (*topology.Stat
 	return c.read(ctx)
 }
 
-func (c *call) confirm(ctx context.Context, state *topology.State, subnetIDs ...string) (bool, error) {
+func (c *call) confirm(ctx context.Context, state *planner.State, subnetIDs ...string) (bool, error) {
 	guards := state.Confirm(subnetIDs...)
 	if guards == nil {
 		return false, nil

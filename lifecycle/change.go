@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/topology"
 )
@@ -18,15 +19,15 @@ const (
 // intent is what one attempt wants.
 type intent struct {
 	subnets []leak.Subnet // whose switches the state must know
-	draft   func(*topology.Draft) error
+	draft   func(*planner.Draft) error
 }
 
 // wanting returns the intent. It is called anew for each attempt, with the
 // state that the attempt plans from.
-type wanting func(context.Context, *topology.State) (intent, error)
+type wanting func(context.Context, *planner.State) (intent, error)
 
 func fixed(i intent) wanting {
-	return func(context.Context, *topology.State) (intent, error) { return i, nil }
+	return func(context.Context, *planner.State) (intent, error) { return i, nil }
 }
 
 // start says where a call's first attempt gets its state.
@@ -52,7 +53,7 @@ func (m *Manager) change(ctx context.Context, method string, from start, want wa
 		}
 		defer c.leaveQueue(ctx)
 	}
-	var cached *topology.State
+	var cached *planner.State
 	if from == fromCache {
 		cached = m.cache.Load()
 	}
@@ -84,7 +85,7 @@ func (m *Manager) change(ctx context.Context, method string, from start, want wa
 
 // attempt plans once, from the cached state or else a new one, and commits or
 // confirms the plan.
-func (c *call) attempt(ctx context.Context, cached *topology.State, want wanting) (plan topology.Plan, err error) {
+func (c *call) attempt(ctx context.Context, cached *planner.State, want wanting) (plan planner.Plan, err error) {
 	state, fresh := cached, cached == nil
 	if fresh {
 		if state, err = c.read(ctx); err != nil {
@@ -126,7 +127,7 @@ func (c *call) attempt(ctx context.Context, cached *topology.State, want wanting
 	return plan, err
 }
 
-func (c *call) findSwitches(ctx context.Context, state *topology.State, subnets []leak.Subnet) (*topology.State, error) {
+func (c *call) findSwitches(ctx context.Context, state *planner.State, subnets []leak.Subnet) (*planner.State, error) {
 	var names []string
 	for _, s := range subnets {
 		if s.Validate() == nil {
@@ -148,7 +149,7 @@ func (c *call) findSwitches(ctx context.Context, state *topology.State, subnets 
 
 // confirmRefusal returns a refusal that came from a cached state if it is sure
 // to hold, and otherwise errUnconfirmed.
-func (c *call) confirmRefusal(ctx context.Context, state *topology.State, refusal error) error {
+func (c *call) confirmRefusal(ctx context.Context, state *planner.State, refusal error) error {
 	for _, stateless := range []error{leak.ErrBadInput, leak.ErrBadPrefix, leak.ErrNotGeneve, leak.ErrNoRouter} {
 		if errors.Is(refusal, stateless) {
 			return refusal
@@ -169,11 +170,11 @@ func (c *call) confirmRefusal(ctx context.Context, state *topology.State, refusa
 	return errUnconfirmed
 }
 
-func (c *call) result(ctx context.Context, plan topology.Plan) Result {
+func (c *call) result(ctx context.Context, plan planner.Plan) Result {
 	o := plan.Outcome()
 	if c.Wrote && !plan.Empty() {
 		c.cfg.Logger.InfoContext(ctx, "committed", "method", c.Method,
 			"added", len(o.Added), "changed", len(o.Changed), "removed", len(o.Removed))
 	}
-	return Result{Plan: plan, Added: o.Added, Changed: o.Changed, Removed: o.Removed, Warnings: o.Warnings}
+	return Result{Plan: topology.Plan(plan), Added: o.Added, Changed: o.Changed, Removed: o.Removed, Warnings: o.Warnings}
 }

@@ -7,21 +7,21 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
-	"github.com/ovnleak/ovnleak/topology"
 )
 
 // Event is something that happened in the host's model. The types in this
 // package are the only ones.
 type Event interface {
 	validate() error
-	draft(*topology.Draft) error
+	draft(*planner.Draft) error
 }
 
 // Handle makes the leaks follow an event, whoever owns them. An event that
 // concerns no leak is no error.
 func (m *Manager) Handle(ctx context.Context, e Event) (Result, error) {
-	return m.change(ctx, "Handle", fromCache, func(context.Context, *topology.State) (intent, error) {
+	return m.change(ctx, "Handle", fromCache, func(context.Context, *planner.State) (intent, error) {
 		if err := validateEvents(e); err != nil {
 			return intent{}, err
 		}
@@ -37,7 +37,7 @@ func (m *Manager) Handle(ctx context.Context, e Event) (Result, error) {
 // Teardown is never refused: when an event ends a leak and the rest cannot be
 // done, the refusal is a warning. missed is called as want is in [Manager.Reconcile].
 func (m *Manager) CatchUp(ctx context.Context, missed func(context.Context, []leak.Leak) ([]Event, error)) (Result, error) {
-	return m.change(ctx, "CatchUp", fromDatabase, func(ctx context.Context, state *topology.State) (intent, error) {
+	return m.change(ctx, "CatchUp", fromDatabase, func(ctx context.Context, state *planner.State) (intent, error) {
 		if missed == nil {
 			return intent{}, errNil("missed")
 		}
@@ -46,7 +46,7 @@ func (m *Manager) CatchUp(ctx context.Context, missed func(context.Context, []le
 		if err != nil {
 			return intent{}, err
 		}
-		return intent{draft: func(d *topology.Draft) error {
+		return intent{draft: func(d *planner.Draft) error {
 			var refusal error
 			for _, e := range events {
 				refusal = cmp.Or(refusal, e.draft(d))
@@ -82,30 +82,30 @@ func (e InterfaceRemoved) validate() error {
 	return cmp.Or(validateIDs("the router's ID", e.RouterID), validateIDs("a subnet's ID", e.SubnetIDs...))
 }
 
-func (e InterfaceRemoved) draft(d *topology.Draft) error {
+func (e InterfaceRemoved) draft(d *planner.Draft) error {
 	return d.DisableFunc(func(l leak.Leak) bool { return l.RouterID == e.RouterID && slices.Contains(e.SubnetIDs, l.SubnetID) })
 }
 
 // SubnetDeleted ends the subnet's leak.
 type SubnetDeleted struct{ SubnetID string }
 
-func (e SubnetDeleted) validate() error               { return validateIDs("the subnet's ID", e.SubnetID) }
-func (e SubnetDeleted) draft(d *topology.Draft) error { return d.Disable(e.SubnetID) }
+func (e SubnetDeleted) validate() error              { return validateIDs("the subnet's ID", e.SubnetID) }
+func (e SubnetDeleted) draft(d *planner.Draft) error { return d.Disable(e.SubnetID) }
 
 // NetworkDeleted ends the leaks of the network's subnets.
 type NetworkDeleted struct{ NetworkID string }
 
 func (e NetworkDeleted) validate() error { return validateIDs("the network's ID", e.NetworkID) }
 
-func (e NetworkDeleted) draft(d *topology.Draft) error {
+func (e NetworkDeleted) draft(d *planner.Draft) error {
 	return d.DisableFunc(func(l leak.Leak) bool { return l.NetworkID == e.NetworkID })
 }
 
 // RouterDeleted ends the leaks that go through the router.
 type RouterDeleted struct{ RouterID string }
 
-func (e RouterDeleted) validate() error               { return validateIDs("the router's ID", e.RouterID) }
-func (e RouterDeleted) draft(d *topology.Draft) error { return d.DisableFunc(through(e.RouterID)) }
+func (e RouterDeleted) validate() error              { return validateIDs("the router's ID", e.RouterID) }
+func (e RouterDeleted) draft(d *planner.Draft) error { return d.DisableFunc(through(e.RouterID)) }
 
 // GatewayRemoved keeps the router's leaks, and marks them as having lost their
 // gateway. Their traffic is dropped until a [GatewaySet].
@@ -113,7 +113,7 @@ type GatewayRemoved struct{ RouterID string }
 
 func (e GatewayRemoved) validate() error { return validateIDs("the router's ID", e.RouterID) }
 
-func (e GatewayRemoved) draft(d *topology.Draft) error {
+func (e GatewayRemoved) draft(d *planner.Draft) error {
 	return d.SetGateways(through(e.RouterID), nil)
 }
 
@@ -126,7 +126,7 @@ type GatewaySet struct {
 
 func (e GatewaySet) validate() error { return validateIDs("the router's ID", e.RouterID) }
 
-func (e GatewaySet) draft(d *topology.Draft) error {
+func (e GatewaySet) draft(d *planner.Draft) error {
 	return d.SetGateways(through(e.RouterID), e.Gateways)
 }
 

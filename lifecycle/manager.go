@@ -19,6 +19,7 @@ import (
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/topology"
@@ -106,7 +107,7 @@ type shared struct {
 
 	// cache is the last state seen. It may be stale, and is never trusted
 	// without guards.
-	cache atomic.Pointer[topology.State]
+	cache atomic.Pointer[planner.State]
 
 	writer chan struct{} // holds a token while a call may write
 	fenced bool          // nothing that we sent can still commit; guarded by writer

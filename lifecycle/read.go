@@ -6,9 +6,9 @@ import (
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
-	"github.com/ovnleak/ovnleak/topology"
 )
 
 // Ping reports whether the database answers, and has the BGP router or its
@@ -87,9 +87,9 @@ func (m *Manager) CheckEach(ctx context.Context, subnets ...leak.Subnet) (refusa
 func (m *Manager) Audit(ctx context.Context) (_ []Finding, err error) {
 	c := m.begin("Audit")
 	defer c.end(&err)
-	results, err := c.query(ctx, topology.AuditQuery(m.cfg.Router))
+	results, err := c.query(ctx, planner.AuditQuery(m.cfg.Router))
 	if err != nil {
 		return nil, err
 	}
-	return topology.Audit(m.cfg.Router, results)
+	return planner.Audit(m.cfg.Router, results)
 }

@@ -2,11 +2,42 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/topology"
 )
+
+// Init creates the BGP router, for a cloud that has none: with dynamic routing
+// on, and a port on a switch of its own that joins the provider network. If a
+// router has that name, Init leaves it alone and returns an empty plan.
+//
+// The router's way to the fabric is the operator's to add. Nothing in this
+// module deletes what Init made.
+func (m *Manager) Init(ctx context.Context, base topology.Base) (_ Result, err error) {
+	c := m.begin("Init")
+	defer c.end(&err)
+	for c.Attempts < maxLosses {
+		c.Attempts++
+		results, err := c.query(ctx, planner.QueryBase(m.cfg.Router))
+		if err != nil {
+			return Result{}, err
+		}
+		plan, err := planner.Base(base).Plan(m.cfg.Router, results)
+		if err == nil && plan.Writes() && !m.dryRun {
+			err = c.write(ctx, plan)
+		}
+		switch {
+		case err == nil:
+			return c.result(ctx, plan), nil
+		case !errors.Is(err, errStale):
+			return Result{}, err
+		}
+	}
+	return Result{}, ErrContended
+}
 
 // Check reports whether [Manager.Enable] would succeed now.
 func (m *Manager) Check(ctx context.Context, subnets ...leak.Subnet) error {
@@ -21,17 +52,17 @@ func (m *Manager) Enable(ctx context.Context, subnets ...leak.Subnet) (Result, e
 }
 
 func enabling(subnets []leak.Subnet) intent {
-	return intent{subnets: subnets, draft: func(d *topology.Draft) error { return d.Enable(subnets...) }}
+	return intent{subnets: subnets, draft: func(d *planner.Draft) error { return d.Enable(subnets...) }}
 }
 
 // Disable ends the leaks of these subnets, whoever owns them. A subnet that is
 // not leaked is no error, and neither is a switch or BGP router that is gone.
 func (m *Manager) Disable(ctx context.Context, subnetIDs ...string) (Result, error) {
-	return m.change(ctx, "Disable", fromCache, func(context.Context, *topology.State) (intent, error) { return disabling(subnetIDs...) })
+	return m.change(ctx, "Disable", fromCache, func(context.Context, *planner.State) (intent, error) { return disabling(subnetIDs...) })
 }
 
 func disabling(subnetIDs ...string) (intent, error) {
-	return intent{draft: func(d *topology.Draft) error { return d.Disable(subnetIDs...) }}, validateIDs("a subnet's ID", subnetIDs...)
+	return intent{draft: func(d *planner.Draft) error { return d.Disable(subnetIDs...) }}, validateIDs("a subnet's ID", subnetIDs...)
 }
 
 func validateIDs(what string, ids ...string) error {
@@ -51,7 +82,7 @@ func validateIDs(what string, ids ...string) error {
 // want is called on every attempt, after the ledger's revision is read, so a
 // retry never replays stale intent. It must not call a method of m that writes.
 func (m *Manager) Reconcile(ctx context.Context, subnetID string, want func(context.Context) (s leak.Subnet, leaked bool, err error)) (Result, error) {
-	return m.change(ctx, "Reconcile", fromCache, func(ctx context.Context, _ *topology.State) (intent, error) {
+	return m.change(ctx, "Reconcile", fromCache, func(ctx context.Context, _ *planner.State) (intent, error) {
 		if want == nil {
 			return intent{}, errNil("want")
 		}
@@ -66,7 +97,7 @@ func (m *Manager) Reconcile(ctx context.Context, subnetID string, want func(cont
 				Problem: fmt.Sprintf("want returned subnet %.255q instead", s.ID), Remedy: "return the subnet that was asked for",
 			}
 		default:
-			return intent{subnets: []leak.Subnet{s}, draft: func(d *topology.Draft) error { return d.Reconcile(s) }}, nil
+			return intent{subnets: []leak.Subnet{s}, draft: func(d *planner.Draft) error { return d.Reconcile(s) }}, nil
 		}
 	})
 }
@@ -80,12 +111,12 @@ func (m *Manager) Reconcile(ctx context.Context, subnetID string, want func(cont
 // want is called as in [Manager.Reconcile].
 func (m *Manager) Sync(ctx context.Context, want func(context.Context) ([]leak.Subnet, error)) (Result, error) {
 	var refused map[string]error
-	res, err := m.change(ctx, "Sync", fromDatabase, func(ctx context.Context, _ *topology.State) (intent, error) {
+	res, err := m.change(ctx, "Sync", fromDatabase, func(ctx context.Context, _ *planner.State) (intent, error) {
 		if want == nil {
 			return intent{}, errNil("want")
 		}
 		subnets, err := want(ctx)
-		return intent{draft: func(d *topology.Draft) (err error) {
+		return intent{draft: func(d *planner.Draft) (err error) {
 			refused, err = d.Sync(subnets)
 			return err
 		}}, err
@@ -99,13 +130,13 @@ func (m *Manager) Sync(ctx context.Context, want func(context.Context) ([]leak.S
 // Apply makes these the settings, and these the leaks of this manager's owner,
 // in one transaction. Unlike [Manager.Sync], it is all or nothing.
 func (m *Manager) Apply(ctx context.Context, settings leak.Settings, subnets []leak.Subnet) (Result, error) {
-	return m.change(ctx, "Apply", fromDatabase, fixed(intent{draft: func(d *topology.Draft) error { return d.Apply(settings, subnets) }}))
+	return m.change(ctx, "Apply", fromDatabase, fixed(intent{draft: func(d *planner.Draft) error { return d.Apply(settings, subnets) }}))
 }
 
 // Repair makes the rows match the ledger: it restores what is missing or
 // altered, and removes orphans and the leaks whose switch is gone.
 func (m *Manager) Repair(ctx context.Context) (Result, error) {
-	return m.change(ctx, "Repair", fromDatabase, fixed(intent{draft: (*topology.Draft).Repair}))
+	return m.change(ctx, "Repair", fromDatabase, fixed(intent{draft: (*planner.Draft).Repair}))
 }
 
 // Configure changes the settings, and converts the leaks in the same
@@ -115,11 +146,11 @@ func (m *Manager) Repair(ctx context.Context) (Result, error) {
 // If the ledger is lost, Configure rebuilds it from the routes. edit then
 // starts from the zero settings, in the advertise mode that the rows show.
 func (m *Manager) Configure(ctx context.Context, edit func(*leak.Settings)) (Result, error) {
-	return m.change(ctx, "Configure", fromDatabase, func(context.Context, *topology.State) (intent, error) {
+	return m.change(ctx, "Configure", fromDatabase, func(context.Context, *planner.State) (intent, error) {
 		if edit == nil {
 			return intent{}, errNil("edit")
 		}
-		return intent{draft: func(d *topology.Draft) error { return d.Configure(edit) }}, nil
+		return intent{draft: func(d *planner.Draft) error { return d.Configure(edit) }}, nil
 	})
 }
 

@@ -14,14 +14,15 @@ import (
 // change is what the commands that write share: --dry-run, and how the result
 // is printed.
 type change struct {
-	app    *app
-	dryRun bool
-	view   *view[lifecycle.Result]
+	app     *app
+	connect func(context.Context, func(context.Context, session) error) error
+	dryRun  bool
+	view    *view[lifecycle.Result]
 }
 
 // newChange gives cmd the flags --dry-run, -f and -c.
 func newChange(a *app, cmd *cobra.Command) *change {
-	c := &change{app: a}
+	c := &change{app: a, connect: a.connect}
 	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "print the plan, and write nothing")
 	c.view = newView(cmd, []column[lifecycle.Result]{
 		{"dry_run", func(lifecycle.Result) cell { return boolCell(c.dryRun) }},
@@ -37,7 +38,7 @@ func newChange(a *app, cmd *cobra.Command) *change {
 // run connects, calls write and prints its result. Under --dry-run, the
 // session's manager only plans.
 func (c *change) run(ctx context.Context, write func(context.Context, session) (lifecycle.Result, error)) error {
-	return c.app.connect(ctx, func(ctx context.Context, s session) error {
+	return c.connect(ctx, func(ctx context.Context, s session) error {
 		if c.dryRun {
 			s.manager = s.manager.DryRun()
 		}

@@ -158,9 +158,7 @@ func addRulesFlags(cmd *cobra.Command) *speaker.Rules {
 	cmd.Flags().StringArrayVar(&rules.GatewayNetworks, "gateway-network", nil, "`NAME|ID` of an external network that the peers are on (required, repeatable)")
 	addToggle(cmd, "floating-ips", "announce floating IPs as host routes (the default)", "announce only subnets", func(on bool) { rules.FloatingIPs = on })
 	cmd.Flags().BoolVar(&rules.HoldBackSNAT, "hold-back-snat", false, "withhold the subnets whose router has SNAT on for them")
-	if err := cmd.MarkFlagRequired("gateway-network"); err != nil {
-		panic(err) // the flag does not exist
-	}
+	requireFlags(cmd, "gateway-network")
 	return rules
 }
 

@@ -1,4 +1,4 @@
-package topology
+package planner
 
 import (
 	"maps"
@@ -11,7 +11,7 @@ import (
 )
 
 // planRoute leaves a live leak with exactly one route, the right one.
-func (p *planner) planRoute(r *record) {
+func (p *differ) planRoute(r *record) {
 	id, router := r.leak.SubnetID, p.next.router.uuid
 	want := pathOf(r.leak, p.next.domain.Settings)
 	routes, _ := p.next.routes.Get(id)
@@ -48,7 +48,7 @@ func (p *planner) planRoute(r *record) {
 	p.next.routes.Set(id, []route{rt})
 }
 
-func (p *planner) pruneRoutes(id string, before *record) {
+func (p *differ) pruneRoutes(id string, before *record) {
 	routes, _ := p.next.routes.Delete(id)
 	for _, rt := range routes {
 		p.removeRoute(rt)
@@ -58,13 +58,13 @@ func (p *planner) pruneRoutes(id string, before *record) {
 	}
 }
 
-func (p *planner) removeRoute(rt route) {
+func (p *differ) removeRoute(rt route) {
 	p.unlink(routeRows, rt.row, p.next.name)
 	p.step(Remove, "%v", rt.path)
 }
 
 // planLink gives a live leak's switch its link, in hosts mode.
-func (p *planner) planLink(r *record) {
+func (p *differ) planLink(r *record) {
 	n, id, sw := p.next, r.leak.SubnetID, r.leak.Switch
 	if n.domain.Settings.Advertise != leak.Hosts || n.router.fault != nil {
 		return
@@ -85,7 +85,7 @@ func (p *planner) planLink(r *record) {
 
 // planPort returns one end of a link as it should be. An altered port is
 // replaced rather than mended, which also undoes changes to columns we never read.
-func (p *planner) planPort(kind *rowKind, have row, parent string, r *record) row {
+func (p *differ) planPort(kind *rowKind, have row, parent string, r *record) row {
 	router, sw := p.next.name, r.leak.Switch
 	if have.sound && have.parent == parent {
 		p.relyOnPort(kind, have, sw)
@@ -109,7 +109,7 @@ func (p *planner) planPort(kind *rowKind, have row, parent string, r *record) ro
 }
 
 // pruneLinks removes the links that the touched subnets were the last to need.
-func (p *planner) pruneLinks(ids []string) {
+func (p *differ) pruneLinks(ids []string) {
 	left := map[string]bool{}
 	for _, id := range ids {
 		if r := p.base.record(id); r != nil {
@@ -137,7 +137,7 @@ func (p *planner) pruneLinks(ids []string) {
 	}
 }
 
-func (p *planner) removePort(kind *rowKind, port row, sw string) {
+func (p *differ) removePort(kind *rowKind, port row, sw string) {
 	if port.uuid == "" {
 		return
 	}
@@ -151,7 +151,7 @@ func (p *planner) removePort(kind *rowKind, port row, sw string) {
 
 // planProviders gives other people's ports the values that the settings and
 // the leaks need, and takes back those that they no longer do.
-func (p *planner) planProviders() {
+func (p *differ) planProviders() {
 	n := p.next
 	if n.settingsKnown() != nil || n.router.fault != nil {
 		return
@@ -183,7 +183,7 @@ func (p *planner) planProviders() {
 	}
 }
 
-func (p *planner) planProvider(before, after port) {
+func (p *differ) planProvider(before, after port) {
 	changes := len(p.edits)
 	for _, network := range before.networks {
 		if !slices.Contains(after.networks, network) {

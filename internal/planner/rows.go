@@ -1,4 +1,4 @@
-package topology
+package planner
 
 import (
 	"crypto/sha1" //nolint:gosec // UUIDv5 is defined by it, and guards nothing

@@ -1,4 +1,4 @@
-package topology
+package planner
 
 import (
 	"fmt"
@@ -14,9 +14,9 @@ import (
 // narrow is the most subnets whose rows a plan guards one by one.
 const narrow = 32
 
-// planner compares the rows of the subnets that a draft touched with what
+// differ compares the rows of the subnets that a draft touched with what
 // their records ask for. It brings the draft's next state up to date as it goes.
-type planner struct {
+type differ struct {
 	*Draft
 	txn
 	outcome          Outcome
@@ -26,11 +26,11 @@ type planner struct {
 }
 
 // Plan returns the transaction that makes the drafted changes.
-func (d *Draft) Plan() Plan { return d.planner().plan() }
+func (d *Draft) Plan() Plan { return d.differ().plan() }
 
-func (d *Draft) planner() *planner {
+func (d *Draft) differ() *differ {
 	d.clearTheWay()
-	p := &planner{Draft: d, txn: newTxn(), narrow: !d.whole && len(d.subnets) <= narrow}
+	p := &differ{Draft: d, txn: newTxn(), narrow: !d.whole && len(d.subnets) <= narrow}
 	ids := slices.Sorted(maps.Keys(d.subnets))
 	linked := map[string]bool{}
 	for _, id := range ids {
@@ -45,7 +45,7 @@ func (d *Draft) planner() *planner {
 	return p
 }
 
-func (p *planner) plan() Plan {
+func (p *differ) plan() Plan {
 	settings := p.planSettings()
 	p.outcome.Warnings = tidy(p.warnings)
 	plan := Plan{
@@ -64,7 +64,7 @@ func (p *planner) plan() Plan {
 	return plan
 }
 
-func (p *planner) step(action Action, format string, args ...any) {
+func (p *differ) step(action string, format string, args ...any) {
 	s := step{action, func() string { return fmt.Sprintf(format, args...) }}
 	if action == Remove {
 		p.removals = append(p.removals, s)
@@ -73,11 +73,11 @@ func (p *planner) step(action Action, format string, args ...any) {
 	}
 }
 
-func (p *planner) fault(code leak.Code, severity leak.Severity, subnetID, format string, args ...any) {
+func (p *differ) fault(code leak.Code, severity leak.Severity, subnetID, format string, args ...any) {
 	p.faults = append(p.faults, finding(code, severity, subnetID, format+"; run a repair", args...))
 }
 
-func (p *planner) planSubnet(id string) {
+func (p *differ) planSubnet(id string) {
 	before, after := p.base.record(id), p.next.record(id)
 	p.next.leftovers.Delete(id)
 	if before != nil && before.stored && p.narrow {
@@ -105,7 +105,7 @@ func (p *planner) planSubnet(id string) {
 	}
 }
 
-func (p *planner) dropRecord(id string, r *record) {
+func (p *differ) dropRecord(id string, r *record) {
 	if r.stored {
 		p.dropped = append(p.dropped, ledger.LeakPrefix+id)
 		p.step(Remove, "record of subnet %q", id)
@@ -118,7 +118,7 @@ func (p *planner) dropRecord(id string, r *record) {
 	}
 }
 
-func (p *planner) storeRecord(before, after *record) *record {
+func (p *differ) storeRecord(before, after *record) *record {
 	l, previous := after.leak, ""
 	if before.alive() {
 		previous = before.text
@@ -150,7 +150,7 @@ func (p *planner) storeRecord(before, after *record) *record {
 	return stored
 }
 
-func (p *planner) planSettings() []step {
+func (p *differ) planSettings() []step {
 	l, s := &p.next.ledger, p.next.domain.Settings
 	if p.base.ledger.lost == l.lost && (!p.whole || sameSettings(s, p.base.domain.Settings)) {
 		return nil

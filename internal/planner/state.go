@@ -1,11 +1,11 @@
-// Package topology plans the Northbound rows of leaked subnets. It does no I/O:
+// Package planner plans the Northbound rows of leaked subnets. It does no I/O:
 // queries go out as values, and results come in as values.
 //
 // [Query] asks for the rows, [Load] makes a [State] of the answer, a [Draft]
 // of that state takes the wanted changes, and [Draft.Plan] gives the steps and
-// the one transaction that makes them. Package lifecycle runs that loop; most
-// hosts meet only [Plan], in its results.
-package topology
+// the one transaction that makes them. Package lifecycle runs that loop, and
+// package topology is the part of this one that hosts may rely on.
+package planner
 
 import (
 	"fmt"

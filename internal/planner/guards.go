@@ -1,4 +1,4 @@
-package topology
+package planner
 
 import (
 	"maps"
@@ -36,7 +36,7 @@ func (s *State) ledgerGuard(records map[string]string) ovsdb.Operation {
 	}
 }
 
-func (p *planner) relyOnSwitch(r *record) {
+func (p *differ) relyOnSwitch(r *record) {
 	if p.guardedSwitches[r.pin] {
 		return
 	}
@@ -48,7 +48,7 @@ func (p *planner) relyOnSwitch(r *record) {
 	}
 }
 
-func (p *planner) relyOnRoute(subnetID string, r route) {
+func (p *differ) relyOnRoute(subnetID string, r route) {
 	s := p.set(routeRows, r.parent)
 	if s.keep = append(s.keep, r.uuid); !p.narrow {
 		return
@@ -66,7 +66,7 @@ func (p *planner) relyOnRoute(subnetID string, r route) {
 	p.guards = append(p.guards, wire.Holds(wire.StaticRoute, r.uuid, empty, where...))
 }
 
-func (p *planner) relyOnPort(kind *rowKind, port row, sw string) {
+func (p *differ) relyOnPort(kind *rowKind, port row, sw string) {
 	if p.narrow || kind == routerPortRows { // those share one guard, however many
 		s := p.set(kind, port.parent)
 		s.keep = append(s.keep, port.uuid)
@@ -91,7 +91,7 @@ func (p *planner) relyOnPort(kind *rowKind, port row, sw string) {
 	}
 }
 
-func (p *planner) allGuards() []ovsdb.Operation {
+func (p *differ) allGuards() []ovsdb.Operation {
 	guards := append([]ovsdb.Operation{p.base.ledgerGuard(p.reliedOn)}, p.guards...)
 	for _, s := range p.sets {
 		// A mutation of a parent that is gone would commit, and do nothing.
@@ -181,7 +181,7 @@ func (s *State) portsOfRouter() []string {
 	return uuids
 }
 
-func (p *planner) portGuard(port port) ovsdb.Operation {
+func (p *differ) portGuard(port port) ovsdb.Operation {
 	empty, where := ovsdb.Row{}, []ovsdb.Condition{wire.Equal("name", port.name)}
 	if len(port.networks) == 0 {
 		empty["networks"] = wire.Set()

@@ -1,4 +1,4 @@
-package topology
+package planner
 
 import (
 	"errors"
@@ -62,7 +62,7 @@ func (a *auditor) auditRows() {
 		a.refusal(leak.Broken, err)
 		return
 	}
-	p := d.planner()
+	p := d.differ()
 	a.findings = slices.Concat(a.findings, p.faults, p.warnings)
 }
 

@@ -1,4 +1,4 @@
-package topology
+package planner
 
 import (
 	"strings"
@@ -100,7 +100,7 @@ func (s *State) doubt(l leak.Leak) {
 // knowsRows reports whether guards can vouch for the rows that the plan touches.
 // They can show that a row is still there, but it takes an unbroken chain of
 // revisions to show that no other manager has added one.
-func (p *planner) knowsRows() bool {
+func (p *differ) knowsRows() bool {
 	s := p.base
 	if !s.refreshed {
 		return true

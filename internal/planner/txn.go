@@ -1,4 +1,4 @@
-package topology
+package planner
 
 import (
 	"maps"
@@ -109,7 +109,7 @@ func (t *txn) rowWrites() []ovsdb.Operation {
 // ledgerWrites stores the keys under a new revision, creating the ledger if
 // need be. One that was lost comes back without settings, so that it stays lost
 // until they are configured, even when its last route goes.
-func (p *planner) ledgerWrites() []ovsdb.Operation {
+func (p *differ) ledgerWrites() []ovsdb.Operation {
 	l := &p.next.ledger
 	l.revision, l.unsealed = wire.NewUUID(), nil
 	p.keys[ledger.KeyRevision] = l.revision

@@ -32,3 +32,12 @@ func addBareFlag(cmd *cobra.Command, name, usage string, given func()) {
 		return nil
 	})
 }
+
+// requireFlags makes it a usage error to leave out any of these flags.
+func requireFlags(cmd *cobra.Command, names ...string) {
+	for _, name := range names {
+		if err := cmd.MarkFlagRequired(name); err != nil {
+			panic(err) // the flag does not exist
+		}
+	}
+}

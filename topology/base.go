@@ -1,0 +1,19 @@
+package topology
+
+import "net/netip"
+
+// Base describes a new BGP router's way to the provider network, where the
+// tenant routers have their gateways.
+type Base struct {
+	// PhysicalNetwork is the provider network's name in ovn-bridge-mappings.
+	PhysicalNetwork string
+	// VLAN is its tag. Zero means none.
+	VLAN int
+	// Addresses are the router's own on that network, such as 203.0.113.1/24:
+	// the tenant routers' default gateway in each family.
+	Addresses []netip.Prefix
+	// VRF is the kernel table that ovn-controller fills with the routes. It is
+	// also requested as the router's tunnel key, which is what OVN 25.03 goes
+	// by, so no other datapath should have that key. Zero leaves both to OVN.
+	VRF int
+}
