@@ -42,7 +42,7 @@ var core = map[string][]string{
 var optional = map[string][]string{
 	"neutron": {module + "leak", module + "lifecycle", ovsdb, wire, pace},
 	"evpn":    {ovsdb, wire},
-	"speaker": {module + "neutron", module + "lifecycle", wire, pace, gobgp},
+	"speaker": {module + "evpn", module + "neutron", module + "lifecycle", wire, pace, gobgp},
 	"restapi": {module + "leak", module + "lifecycle"},
 	"frr":     {module + "leak", netipx},
 }

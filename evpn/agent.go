@@ -171,7 +171,7 @@ func (a *Agent) announce(ctx context.Context, wanted []Route) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, a.config.WithdrawAfter)
 	defer cancel()
-	err := a.announcer.Announce(ctx, wanted)
+	err := a.announcer.AnnounceEVPN(ctx, wanted)
 	if a.inStep = err == nil; err != nil { // it may have done a part
 		return err
 	}

@@ -153,7 +153,7 @@ func (a *agent) Transact(ctx context.Context, ops ...ovsdb.Operation) ([]ovsdb.O
 	return results, err
 }
 
-func (a *agent) Announce(ctx context.Context, routes []evpn.Route) error {
+func (a *agent) AnnounceEVPN(ctx context.Context, routes []evpn.Route) error {
 	if p := a.refused.Load(); p != nil && slices.ContainsFunc(routes, func(r evpn.Route) bool { return r.Destination == *p }) {
 		return assert.AnError
 	}
@@ -162,7 +162,7 @@ func (a *agent) Announce(ctx context.Context, routes []evpn.Route) error {
 	}
 	now := time.Now()
 	if a.changed.Store(&now); a.next != nil {
-		return a.next.Announce(ctx, routes)
+		return a.next.AnnounceEVPN(ctx, routes)
 	}
 	return nil
 }

@@ -16,21 +16,20 @@ import (
 // cluster's election.
 const DefaultWithdrawAfter = 15 * time.Second
 
-// Route is an EVPN IP prefix route (RFC 9136) over VXLAN. It converts to the
-// speaker package's Type5.
+// Route is an EVPN IP prefix route (RFC 9136) over VXLAN.
 type Route struct {
 	Destination   netip.Prefix
-	Distinguisher string   // such as "192.0.2.1:100"; each chassis needs its own
-	Targets       []string // route targets, such as "65000:100"; at least one
-	VNI           uint32
-	VTEP          netip.Addr
+	Distinguisher string     // such as "192.0.2.1:100"; each chassis needs its own
+	Targets       []string   // route targets, such as "65000:100"; at least one
+	VNI           uint32     // from 1 to 16,777,215
+	VTEP          netip.Addr // the next hop
 	RouterMAC     [6]byte
 }
 
-// Announcer speaks BGP for an [Agent].
+// Announcer speaks BGP for an [Agent]. A *speaker.Speaker is one.
 type Announcer interface {
-	// Announce makes these the only routes that are announced.
-	Announce(context.Context, []Route) error
+	// AnnounceEVPN makes these the only routes that are announced.
+	AnnounceEVPN(context.Context, []Route) error
 }
 
 // WatchFunc returns a channel that signals whenever the result of one of these
@@ -64,7 +63,7 @@ type Config struct {
 
 	// Observe, if set, hears the outcome of each pass. The agent waits for it.
 	Observe func(Status)
-	// Logger hears of routes and faults as they come and go. Nil is quiet.
+	// Logger hears of routes and faults as they come and go. Nil discards that.
 	Logger *slog.Logger
 }
 

@@ -1,7 +1,6 @@
 package evpn_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/netip"
@@ -41,17 +40,6 @@ func startLeaf(t testing.TB) leaf {
 `}), t, address}
 }
 
-type viaSpeaker struct{ *speaker.Speaker }
-
-func (s viaSpeaker) Announce(ctx context.Context, routes []evpn.Route) error {
-	converted := make([]speaker.Type5, len(routes))
-	for i, r := range routes {
-		converted[i] = speaker.Type5(r)
-	}
-	_, err := s.AnnounceType5(ctx, converted)
-	return err
-}
-
 // attach gives an agent a speaker, whose session with the leaf is up.
 func (l leaf) attach(a *agent, c *evpn.Config) {
 	local := netip.AddrFrom4([4]byte{127, 0, 0, c.Template.VTEP.As4()[3]})
@@ -61,8 +49,8 @@ func (l leaf) attach(a *agent, c *evpn.Config) {
 	})
 	require.NoError(l.t, err)
 	l.t.Cleanup(func() { assert.NoError(l.t, s.Close()) })
-	a.next = viaSpeaker{s}
-	require.NoError(l.t, a.next.Announce(l.t.Context(), nil))
+	a.next = s
+	require.NoError(l.t, a.next.AnnounceEVPN(l.t.Context(), nil))
 	await(l.t, "the session", func() bool {
 		peers, err := s.Peers(l.t.Context())
 		return err == nil && peers[0].Established

@@ -105,7 +105,7 @@ func (r *BGPRouter) provider(hop netip.Addr) (string, *Error) {
 		return "", &Error{
 			Cause:   ErrNoProvider,
 			Problem: fmt.Sprintf("no port of BGP router %q reaches the next hop %v", r.Name, hop),
-			Remedy:  fmt.Sprintf("give the provider port the external network's %s gateway address, through the providers setting", Family(hop)),
+			Remedy:  fmt.Sprintf("give the provider port the external network's %s gateway address, through the providers setting", familyOf(hop)),
 		}
 	case rival != "":
 		return "", &Error{

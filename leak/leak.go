@@ -65,7 +65,7 @@ func (s Subnet) Validate() error {
 	if err := s.validateFields(); err != nil {
 		return err
 	}
-	family := Family(s.CIDR.Addr())
+	family := familyOf(s.CIDR.Addr())
 	switch {
 	case s.Network.Type != Geneve && !s.bare():
 		return s.refuse(ErrNotGeneve, "leak only subnets of geneve networks",
@@ -83,8 +83,7 @@ func (s Subnet) Validate() error {
 	return nil
 }
 
-// Family returns "IPv4" or "IPv6".
-func Family(a netip.Addr) string {
+func familyOf(a netip.Addr) string {
 	if a.Is4() {
 		return "IPv4"
 	}

@@ -21,8 +21,8 @@ type FollowerConfig struct {
 	Wake <-chan struct{}
 	// Logger gets a line for each change and each failed pass. Nil discards them.
 	Logger *slog.Logger
-	// OnPass, if set, is called by Run after every pass.
-	OnPass func(Pass, error)
+	// Observe, if set, is called by Run after every pass.
+	Observe func(Pass, error)
 }
 
 // Pass is what one look at the database did. It is empty for one that failed.
@@ -57,23 +57,23 @@ func NewFollower(nb lifecycle.Transactor, m *lifecycle.Manager, cfg FollowerConf
 func (f *Follower) Run(ctx context.Context) error {
 	var misrouted []leak.Finding
 	return pace.Loop[Pass]{
-		Interval: f.cfg.Interval, Wake: f.cfg.Wake, Pass: f.Follow,
+		Interval: f.cfg.Interval, Wake: f.cfg.Wake, Pass: f.RunOnce,
 		Warn: func(err error) { f.cfg.Logger.WarnContext(ctx, "cannot follow Neutron; trying again", "error", err) },
 		Done: func(pass Pass, err error) {
 			if err == nil && !slices.Equal(misrouted, pass.Misrouted) {
 				misrouted = pass.Misrouted
 				f.logFindings(ctx, slog.LevelError, misrouted)
 			}
-			if f.cfg.OnPass != nil {
-				f.cfg.OnPass(pass, err)
+			if f.cfg.Observe != nil {
+				f.cfg.Observe(pass, err)
 			}
 		},
 	}.Run(ctx)
 }
 
-// Follow makes one pass, in one transaction. If it cannot read the whole cloud,
+// RunOnce makes one pass, in one transaction. If it cannot read the whole cloud,
 // it changes nothing.
-func (f *Follower) Follow(ctx context.Context) (pass Pass, err error) {
+func (f *Follower) RunOnce(ctx context.Context) (pass Pass, err error) {
 	if err := f.m.Ping(ctx); err != nil {
 		return Pass{}, err
 	}

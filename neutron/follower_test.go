@@ -22,10 +22,10 @@ import (
 // follow makes a pass, and checks that a second finds nothing to write.
 func (r rig) follow() []leak.Leak {
 	f := neutron.NewFollower(r.db, r.m, neutron.FollowerConfig{})
-	pass, err := f.Follow(r.Context())
+	pass, err := f.RunOnce(r.Context())
 	require.NoError(r, err)
 	writes := r.db.Stats().Writes
-	again, err := f.Follow(r.Context())
+	again, err := f.RunOnce(r.Context())
 	require.NoError(r, err)
 	require.Equal(r, pass.Leaks, again.Leaks)
 	require.True(r, again.Result.Plan.Empty())
@@ -81,7 +81,7 @@ func TestFollowerTellsWhenAnotherRouterTakesALostGateway(t *testing.T) {
 		Op: ovsdb.OperationUpdate, Table: wire.RouterPort, Where: []ovsdb.Condition{wire.Is(r.routerPort(other.RouterID, public).UUID())},
 		Row: ovsdb.Row{"networks": wire.Set(l.NextHop.String() + "/24")},
 	})
-	pass, err := neutron.NewFollower(r.db, r.m, neutron.FollowerConfig{}).Follow(t.Context())
+	pass, err := neutron.NewFollower(r.db, r.m, neutron.FollowerConfig{}).RunOnce(t.Context())
 	require.NoError(t, err)
 	require.Len(t, pass.Misrouted, 1)
 	require.Equal(t, l.SubnetID, pass.Misrouted[0].SubnetID)
@@ -93,11 +93,11 @@ func TestFollowerEndsALeakThoughTheLedgerIsLost(t *testing.T) {
 	r.delete(wire.AddressSet, "ovnleak_bgp_lr_main")
 	r.removePort(l.RouterID, l.CIDR.String())
 	f := neutron.NewFollower(r.db, r.m, neutron.FollowerConfig{})
-	pass, err := f.Follow(t.Context())
+	pass, err := f.RunOnce(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, []leak.Leak{other}, pass.Leaks)
 	require.Equal(t, leak.Code("LedgerLost"), pass.Result.Warnings[0].Code)
-	_, err = f.Follow(t.Context())
+	_, err = f.RunOnce(t.Context())
 	require.ErrorIs(t, err, leak.ErrLedgerLost)
 }
 
@@ -140,7 +140,7 @@ func TestAFailedReadNeverLooksLikeAnEmptyCloud(t *testing.T) {
 		r := newRig(t, nil)
 		r.enable("10.1.0.0/24")
 		before := r.db.Dump()
-		_, err := neutron.NewFollower(nb, r.m, neutron.FollowerConfig{}).Follow(t.Context())
+		_, err := neutron.NewFollower(nb, r.m, neutron.FollowerConfig{}).RunOnce(t.Context())
 		require.Error(t, err, name)
 		require.Equal(t, before, r.db.Dump(), name)
 	}
@@ -158,7 +158,7 @@ func TestRunRestoresWipedRoutes(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			wake, passes, done := make(chan struct{}, 1), make(chan neutron.Pass), make(chan error)
 			go func() {
-				done <- neutron.NewFollower(r.db, r.m, neutron.FollowerConfig{Interval: interval, Wake: wake, OnPass: func(p neutron.Pass, _ error) {
+				done <- neutron.NewFollower(r.db, r.m, neutron.FollowerConfig{Interval: interval, Wake: wake, Observe: func(p neutron.Pass, _ error) {
 					select {
 					case passes <- p:
 					case <-ctx.Done():

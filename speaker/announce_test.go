@@ -241,7 +241,7 @@ func TestAnnounceRefuses(t *testing.T) {
 	cancel()
 	_, err := s.Announce(done, via("10.9.0.0/24 192.0.2.1"))
 	require.ErrorIs(t, err, context.Canceled)
-	_, err = s.AnnounceType5(t.Context(), nil)
+	err = s.AnnounceEVPN(t.Context(), nil)
 	require.ErrorContains(t, err, "set Config.EVPN")
 	require.Equal(t, speaker.Changes{}, announce(t, s), "something was announced")
 

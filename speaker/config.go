@@ -25,7 +25,7 @@ type Config struct {
 	// process ends: whole seconds, up to 4,095. Zero turns that off. FRR 10.3
 	// keeps unicast routes only.
 	GracefulRestart time.Duration
-	// Logger hears of sessions that come and go. Nil is quiet.
+	// Logger hears of sessions that come and go. Nil discards that.
 	Logger *slog.Logger
 }
 

@@ -4,7 +4,7 @@
 //
 // It has two halves, and a host can use either alone. [Choose] picks routes by
 // address scope, and does no I/O. A [Speaker] announces any set of routes, and
-// accepts none. [Follow] joins the two for a Neutron cloud.
+// accepts none. A [Follower] joins the two for a Neutron cloud.
 //
 // This is the only package of the module that links a BGP implementation.
 package speaker

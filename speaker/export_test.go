@@ -23,3 +23,6 @@ func (s *Speaker) Table(t testing.TB, from Peer) (received, accepted []string) {
 	}
 	return list(api.TableType_TABLE_TYPE_ADJ_IN, from.Address.Addr().String()), list(api.TableType_TABLE_TYPE_GLOBAL, "")
 }
+
+// AnnounceType5 is [Speaker.AnnounceEVPN], and also says what changed.
+var AnnounceType5 = (*Speaker).announceType5

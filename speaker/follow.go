@@ -19,22 +19,22 @@ type Announcer interface {
 	Announce(context.Context, []Route) (Changes, error)
 }
 
-// FollowConfig says what [Follow] announces, and when it looks.
-type FollowConfig struct {
+// FollowerConfig says what a [Follower] announces, and when it looks.
+type FollowerConfig struct {
 	Rules Rules
 	// Interval is the time between passes when nothing wakes it. Zero means one
 	// second, or with Wake half a minute.
 	Interval time.Duration
 	// Wake starts a pass at once. See [Watched].
 	Wake <-chan struct{}
-	// Logger hears of changes, of what is withheld, and of failures. Nil is quiet.
+	// Logger hears of changes, of what is withheld, and of failures. Nil discards that.
 	Logger *slog.Logger
-	// OnPass, if set, is called after every pass.
-	OnPass func(Choice, error)
+	// Observe, if set, is called after every pass.
+	Observe func(Choice, error)
 }
 
 // Watched returns the Northbound columns, by table, in which a change can alter
-// a [Choice]. A host monitors them to drive [FollowConfig.Wake].
+// a [Choice]. A host monitors them to drive [FollowerConfig.Wake].
 func Watched() map[string][]string {
 	return map[string][]string{
 		wire.Switch:     {"name"},
@@ -45,19 +45,32 @@ func Watched() map[string][]string {
 	}
 }
 
-// Follow announces what [Choose] picks from a Neutron cloud's Northbound
-// database, until ctx is done, and returns ctx's error. It only reads.
+// Follower announces what [Choose] picks from a Neutron cloud's Northbound
+// database. It only reads.
+type Follower struct {
+	nb  lifecycle.Transactor
+	to  Announcer
+	cfg FollowerConfig
+}
+
+// NewFollower returns a follower that reads nb and announces through to.
+func NewFollower(nb lifecycle.Transactor, to Announcer, cfg FollowerConfig) *Follower {
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	return &Follower{nb, to, cfg}
+}
+
+// Run makes passes until ctx is done, and returns its error.
 //
 // A pass that fails withdraws nothing, and is tried again within a second. So
 // is one that finds none of the gateway networks, as in a database that was
 // emptied: Neutron deletes a network only after its last gateway.
-func Follow(ctx context.Context, nb lifecycle.Transactor, to Announcer, cfg FollowConfig) error {
-	log := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+func (f *Follower) Run(ctx context.Context) error {
+	cfg, log := f.cfg, f.cfg.Logger
 	told := map[Withheld]bool{}
 	return pace.Loop[Choice]{
 		Interval: cfg.Interval, Wake: cfg.Wake,
 		Pass: func(ctx context.Context) (Choice, error) {
-			cloud, err := neutron.Read(ctx, nb)
+			cloud, err := neutron.Read(ctx, f.nb)
 			if err != nil {
 				return Choice{}, err
 			}
@@ -65,7 +78,7 @@ func Follow(ctx context.Context, nb lifecycle.Transactor, to Announcer, cfg Foll
 				return Choice{}, fmt.Errorf("the database has none of the gateway networks %q; restore it, or name others", cfg.Rules.GatewayNetworks)
 			}
 			choice := Choose(cloud, cfg.Rules)
-			changes, err := to.Announce(ctx, choice.Routes)
+			changes, err := f.to.Announce(ctx, choice.Routes)
 			if err != nil {
 				return Choice{}, err
 			}
@@ -85,8 +98,8 @@ func Follow(ctx context.Context, nb lifecycle.Transactor, to Announcer, cfg Foll
 			log.WarnContext(ctx, "cannot follow the cloud; the routes stay as they are", "error", err)
 		},
 		Done: func(choice Choice, err error) {
-			if cfg.OnPass != nil {
-				cfg.OnPass(choice, err)
+			if cfg.Observe != nil {
+				cfg.Observe(choice, err)
 			}
 		},
 	}.Run(ctx)

@@ -40,16 +40,16 @@ func TestALostOrEmptiedDatabaseWithdrawsNothing(t *testing.T) {
 	defer cancel()
 	var sent announcements
 	var failed []bool
-	err := speaker.Follow(ctx, nb, &sent, speaker.FollowConfig{
+	err := speaker.NewFollower(nb, &sent, speaker.FollowerConfig{
 		Rules: speaker.Rules{GatewayNetworks: []string{publicNetwork}}, Interval: time.Millisecond,
-		OnPass: func(_ speaker.Choice, err error) {
+		Observe: func(_ speaker.Choice, err error) {
 			failed = append(failed, err != nil)
 			if len(*nb) == 0 {
 				*nb = databases{nil}
 				cancel()
 			}
 		},
-	})
+	}).Run(ctx)
 	require.ErrorIs(t, err, context.Canceled)
 	require.Equal(t, []bool{false, true, true, false}, failed)
 	require.Equal(t, announcements{3, 3}, sent)

@@ -16,21 +16,7 @@ type Route struct {
 	NextHop     netip.Addr // of the destination's family
 }
 
-// Type5 is an EVPN IP prefix route (RFC 9136) over VXLAN.
-type Type5 struct {
-	Destination   netip.Prefix
-	Distinguisher string     // such as "192.0.2.1:100" or "65000:100"
-	Targets       []string   // route targets, written the same way; from 1 to 256
-	VNI           uint32     // from 1 to 16,777,215
-	VTEP          netip.Addr // IPv4, whatever the destination's family
-	RouterMAC     [6]byte
-}
-
-const (
-	maxNextHops = 255 // GoBGP counts a destination's paths in a byte
-	maxTargets  = 256 // half of an UPDATE; GoBGP drops one that is too long
-	maxVNI      = 1<<24 - 1
-)
+const maxNextHops = 255 // GoBGP counts a destination's paths in a byte
 
 func (r Route) validate() error {
 	if err := validateDestination(r.Destination); err != nil {
@@ -43,12 +29,6 @@ func (r Route) validate() error {
 		return fmt.Errorf("route to %v: next hop %v is of the other family", r.Destination, r.NextHop)
 	}
 	return nil
-}
-
-// Validate reports why [Speaker.AnnounceType5] would refuse the route.
-func (r Type5) Validate() error {
-	_, err := r.parse()
-	return err
 }
 
 func validateDestination(p netip.Prefix) error {

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+
+	"github.com/ovnleak/ovnleak/evpn"
 )
 
 var errClosed = errors.New("the speaker is closed")
@@ -25,7 +27,7 @@ type Speaker struct {
 }
 
 // New checks cfg and returns a speaker, which the caller must close. No session
-// starts before the first call to [Speaker.Announce] or [Speaker.AnnounceType5]
+// starts before the first call to [Speaker.Announce] or [Speaker.AnnounceEVPN]
 // that succeeds, so a restart never shows the peers an empty table.
 func New(cfg Config) (*Speaker, error) {
 	err := cfg.validate()
@@ -68,9 +70,15 @@ func (s *Speaker) Announce(ctx context.Context, routes []Route) (Changes, error)
 	return replace(ctx, s, &s.routes, want, compareDestinations, func(a, b Route) bool { return a == b })
 }
 
-// AnnounceType5 is [Speaker.Announce] for a speaker with [Config.EVPN]. Routes
-// to one destination must differ in their distinguisher.
-func (s *Speaker) AnnounceType5(ctx context.Context, routes []Type5) (Changes, error) {
+// AnnounceEVPN is [Speaker.Announce] for a speaker with [Config.EVPN], and makes
+// it an [evpn.Announcer]. Routes to one destination must differ in their
+// distinguisher.
+func (s *Speaker) AnnounceEVPN(ctx context.Context, routes []evpn.Route) error {
+	_, err := s.announceType5(ctx, routes)
+	return err
+}
+
+func (s *Speaker) announceType5(ctx context.Context, routes []evpn.Route) (Changes, error) {
 	if !s.cfg.EVPN {
 		return Changes{}, errors.New("this speaker carries no Type-5 routes; set Config.EVPN")
 	}

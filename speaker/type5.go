@@ -10,10 +10,24 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ovnleak/ovnleak/evpn"
 	"github.com/ovnleak/ovnleak/internal/wire"
 )
 
-// type5 is a checked [Type5] that shares no memory with the caller's.
+const (
+	maxTargets = 256 // half of an UPDATE; GoBGP drops one that is too long
+	maxVNI     = 1<<24 - 1
+)
+
+// ValidateEVPN reports why [Speaker.AnnounceEVPN] would refuse a route. Its VTEP
+// must be IPv4, whatever the destination's family, and it may have up to 256
+// route targets.
+func ValidateEVPN(r evpn.Route) error {
+	_, err := parseType5(r)
+	return err
+}
+
+// type5 is a checked [evpn.Route] that shares no memory with the caller's.
 type type5 struct {
 	destination   netip.Prefix
 	distinguisher tag
@@ -23,7 +37,7 @@ type type5 struct {
 	routerMAC     [6]byte
 }
 
-func (r Type5) parse() (type5, error) {
+func parseType5(r evpn.Route) (type5, error) {
 	if err := validateDestination(r.Destination); err != nil {
 		return type5{}, err
 	}
@@ -65,10 +79,10 @@ func (r type5) equal(o type5) bool {
 }
 
 // sortType5 returns the routes checked, in order and each once.
-func sortType5(routes []Type5) (sorted []type5, err error) {
+func sortType5(routes []evpn.Route) (sorted []type5, err error) {
 	sorted = make([]type5, len(routes))
 	for i, r := range routes {
-		if sorted[i], err = r.parse(); err != nil {
+		if sorted[i], err = parseType5(r); err != nil {
 			return nil, err
 		}
 	}

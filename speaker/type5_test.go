@@ -10,11 +10,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ovnleak/ovnleak/evpn"
 	"github.com/ovnleak/ovnleak/speaker"
 )
 
-func floatingIPRoute() speaker.Type5 {
-	return speaker.Type5{
+func floatingIPRoute() evpn.Route {
+	return evpn.Route{
 		Destination:   netip.MustParsePrefix("198.51.100.7/32"),
 		Distinguisher: "192.0.2.1:100",
 		Targets:       []string{"65000:4000000000", "4200000001:7", "192.0.2.1:9"},
@@ -65,9 +66,9 @@ func (f fabric) awaitType5(t *testing.T, want ...string) {
 func TestAnnounceType5(t *testing.T) {
 	f := startFabric(t, "127.0.0.2", fabricAS, "")
 	s := speakerFor(t, speaker.Config{EVPN: true}, f.peer)
-	send := func(want speaker.Changes, routes ...speaker.Type5) {
+	send := func(want speaker.Changes, routes ...evpn.Route) {
 		t.Helper()
-		changes, err := s.AnnounceType5(t.Context(), routes)
+		changes, err := speaker.AnnounceType5(s, t.Context(), routes)
 		require.NoError(t, err)
 		require.Equal(t, want, changes)
 	}
@@ -99,7 +100,7 @@ func TestAnnounceType5(t *testing.T) {
 		require.Equal(t, updates, f.neighbour(t).MessageStats.UpdatesRecv, step.want)
 	}
 
-	_, err := s.AnnounceType5(t.Context(), []speaker.Type5{r, floatingIPRoute()})
+	err := s.AnnounceEVPN(t.Context(), []evpn.Route{r, floatingIPRoute()})
 	require.ErrorContains(t, err, "have one route distinguisher")
 	_, err = s.Announce(t.Context(), nil)
 	require.ErrorContains(t, err, "no unicast routes")
@@ -108,8 +109,8 @@ func TestAnnounceType5(t *testing.T) {
 }
 
 func TestType5Validate(t *testing.T) {
-	type route = speaker.Type5
-	require.NoError(t, floatingIPRoute().Validate())
+	type route = evpn.Route
+	require.NoError(t, speaker.ValidateEVPN(floatingIPRoute()))
 	for want, spoil := range map[string]func(*route){
 		"host bits":           func(r *route) { r.Destination = netip.MustParsePrefix("10.0.0.1/8") },
 		"VNI 0":               func(r *route) { r.VNI = 0 },
@@ -124,13 +125,13 @@ func TestType5Validate(t *testing.T) {
 	} {
 		r := floatingIPRoute()
 		spoil(&r)
-		require.ErrorContains(t, r.Validate(), want)
+		require.ErrorContains(t, speaker.ValidateEVPN(r), want)
 	}
 	for _, text := range []string{"", "1", "1:", ":1", "1:2:3", "-1:1", "a:1", "::1:1", "192.0.2.1:65536", "65536:65536", "1:4294967296", "4294967296:1"} {
 		r := floatingIPRoute()
 		r.Targets[1] = text
-		require.ErrorContains(t, r.Validate(), fmt.Sprintf("route target %q", text))
+		require.ErrorContains(t, speaker.ValidateEVPN(r), fmt.Sprintf("route target %q", text))
 		r.Distinguisher = text
-		require.ErrorContains(t, r.Validate(), fmt.Sprintf("route distinguisher %q", text))
+		require.ErrorContains(t, speaker.ValidateEVPN(r), fmt.Sprintf("route distinguisher %q", text))
 	}
 }

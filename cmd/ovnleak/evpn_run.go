@@ -57,7 +57,7 @@ it ends, or when it has not read the database for --withdraw-after.`,
 			metrics := &agentCollector{}
 			d.metrics.MustRegister(metrics)
 			config.Watch, config.Observe, config.Logger = sb.WatchSelects, metrics.observe, d.log
-			agent, err := evpn.NewAgent(sb, type5Announcer{d.speaker}, config)
+			agent, err := evpn.NewAgent(sb, d.speaker, config)
 			if err != nil {
 				return &usageError{err}
 			}
@@ -122,22 +122,10 @@ func (a *agentFlags) complete(router string, as uint32, routerID netip.Addr) (ev
 	if len(t.Targets) == 0 {
 		t.Targets = []string{fmt.Sprintf("%d:%d", as&math.MaxUint16, t.VNI)} // as FRR derives it
 	}
-	sample := speaker.Type5(*t)
+	sample := *t
 	sample.Destination = netip.MustParsePrefix("192.0.2.1/32")
-	if err := sample.Validate(); err != nil {
+	if err := speaker.ValidateEVPN(sample); err != nil {
 		return c, cmp.Or(errors.Unwrap(err), err) // without the sample's destination
 	}
 	return c, nil
-}
-
-// type5Announcer is a speaker as an agent needs it.
-type type5Announcer struct{ speaker *speaker.Speaker }
-
-func (a type5Announcer) Announce(ctx context.Context, routes []evpn.Route) error {
-	converted := make([]speaker.Type5, len(routes))
-	for i, r := range routes {
-		converted[i] = speaker.Type5(r)
-	}
-	_, err := a.speaker.AnnounceType5(ctx, converted)
-	return err
 }

@@ -35,6 +35,6 @@ that, or run "ovnleak serve", which does so by itself.`,
 }
 
 func repair(ctx context.Context, s session) (lifecycle.Result, error) {
-	pass, err := neutron.NewFollower(s.nb, s.manager, neutron.FollowerConfig{}).Follow(ctx)
+	pass, err := neutron.NewFollower(s.nb, s.manager, neutron.FollowerConfig{}).RunOnce(ctx)
 	return pass.Result, err
 }

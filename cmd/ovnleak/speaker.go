@@ -104,7 +104,7 @@ withdraws the routes, unless --graceful-restart is set.
 }
 
 func followCloud(ctx context.Context, options ovsconn.Options, d daemon, asked speaker.Rules) error {
-	onPass := speakerMetrics(d.metrics)
+	observe := speakerMetrics(d.metrics)
 	nb, err := ovsconn.Dial(ctx, options)
 	if err != nil {
 		return err
@@ -122,7 +122,7 @@ func followCloud(ctx context.Context, options ovsconn.Options, d daemon, asked s
 	if err != nil {
 		return err
 	}
-	return speaker.Follow(ctx, nb, d.speaker, speaker.FollowConfig{Rules: rules, Wake: wake, Logger: d.log, OnPass: onPass})
+	return speaker.NewFollower(nb, d.speaker, speaker.FollowerConfig{Rules: rules, Wake: wake, Logger: d.log, Observe: observe}).Run(ctx)
 }
 
 func awaitCloud(ctx context.Context, nb *ovsconn.Conn, log *slog.Logger) (*neutron.Cloud, error) {

@@ -41,7 +41,7 @@ type Options struct {
 	// Reconnect connects in the background, and again whenever the connection
 	// is lost or the server falls silent. Dial then does not wait.
 	Reconnect bool
-	// Logger hears of connections made and lost in the background. Nil is quiet.
+	// Logger hears of connections made and lost in the background. Nil discards that.
 	Logger *slog.Logger
 }
 

@@ -84,7 +84,7 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	follower := neutron.NewFollower(nb, manager, neutron.FollowerConfig{
 		Wake: wake, Logger: log,
-		OnPass: func(pass neutron.Pass, err error) {
+		Observe: func(pass neutron.Pass, err error) {
 			metrics.observePass(pass, err)
 			health.observePass(err)
 		},
