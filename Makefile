@@ -1,6 +1,7 @@
 # make test   every test, with the race detector and on real OVN
 # make bench  the benchmarks, or those that match BENCH; see docs/performance.md
 # make lab    real packets from a BGP leaf to VMs, told as a story; see docs/lab.md
+# make dist   an archive of the command and the manual, for $GOOS and $GOARCH
 # make lint   go vet, gofmt, golangci-lint, and go mod tidy changes nothing
 #
 # OVN_PREFIX=DIR tests on the OVN installed in DIR. TESTFLAGS go to go test.
@@ -9,6 +10,7 @@ SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+DIST ?= dist
 BENCH ?= .
 BENCHTIME ?= 7x
 BENCHED = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func Benchmark' .)))
@@ -17,7 +19,7 @@ MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -n
 # each runs a command in every module, and fails at the end if any run did.
 each = status=0; for module in $(MODULES); do (cd $$module && $(1)) || status=1; done; exit $$status
 
-.PHONY: test lint bench lab
+.PHONY: test lint bench lab dist
 
 test:
 	@scripts/setup-ovn.sh || echo 'Tests that need a missing program will be skipped, or fail if CI is set.' >&2
@@ -32,6 +34,16 @@ bench:
 lab:
 	@scripts/setup-ovn.sh
 	@CI=true go test -C internal/packetlab -run '^TestStory$$' -failfast -story
+
+# The command is static, so the archive suits any distribution.
+dist:
+	@name=ovnleak-$$(git describe --always --dirty 2>/dev/null || echo devel)-$$(go env GOOS)-$$(go env GOARCH); \
+	stage='$(DIST)'/$$name; trap 'rm -rf "$$stage"' EXIT; \
+	mkdir -p "$$stage/docs"; cp README.md CONTRIBUTING.md "$$stage"; cp docs/*.md "$$stage/docs"; \
+	CGO_ENABLED=0 go build -trimpath -o "$$stage/" ./cmd/ovnleak; \
+	tar -C '$(DIST)' --owner=0 --group=0 -czf "$$stage.tar.gz" "$$name"; \
+	(cd '$(DIST)' && sha256sum "$$name.tar.gz") > "$$stage.tar.gz.sha256"; \
+	echo "$$stage.tar.gz"
 
 lint:
 	$(call each,go vet ./...)
