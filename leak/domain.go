@@ -68,7 +68,8 @@ func (d *Domain) All() iter.Seq[Leak] {
 }
 
 // Put adds a leak that was admitted earlier, in place of any with its subnet
-// ID. Of the rules it applies only one: leaks do not overlap.
+// ID. Of the rules it applies only one: leaks do not overlap. So a host with
+// its own records need fill in only SubnetID, CIDR and Switch.
 func (d *Domain) Put(l Leak) error {
 	if problem := prefixProblem(l.CIDR); problem != "" {
 		return l.Subnet().refuse(ErrBadPrefix, "correct the stored leak", "its CIDR %s", problem)

@@ -26,7 +26,9 @@ import (
 )
 
 // Transactor runs a transaction on the Northbound database. A libovsdb
-// client.Client is one as it is, whatever its model.
+// client.Client is one as it is, whatever its model. Any other must
+// also report a failed operation or commit among the results, and not as an
+// error: an error means that the outcome is unknown.
 //
 // Against a cluster, connect to the leader only: a follower can answer a read
 // from the past. Writes are safe either way.
@@ -70,9 +72,13 @@ type Finding = leak.Finding
 
 // Result is what a call did, or for a dry run would do. Its lists of leaks are
 // by ascending subnet ID.
+//
+// After an event or a repair, a host resets its own flags from Removed. After
+// a Sync it should not: a wanted leak whose switch is gone is both removed and
+// refused, and returns with the switch.
 type Result struct {
 	Plan                    topology.Plan
-	Added, Changed, Removed []leak.Leak      // a host resets its own flags from Removed
+	Added, Changed, Removed []leak.Leak
 	Refused                 map[string]error // Sync only, by subnet ID
 	Warnings                []Finding
 }

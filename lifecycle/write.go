@@ -81,6 +81,10 @@ func validateIDs(what string, ids ...string) error {
 //
 // want is called on every attempt, after the ledger's revision is read, so a
 // retry never replays stale intent. It must not call a method of m that writes.
+//
+// A call that changes nothing writes nothing, so it cannot stop a write that
+// another manager planned from an older answer. Replicas that share a store
+// close that gap by calling again until the plan is empty.
 func (m *Manager) Reconcile(ctx context.Context, subnetID string, want func(context.Context) (s leak.Subnet, leaked bool, err error)) (Result, error) {
 	return m.change(ctx, "Reconcile", fromCache, func(ctx context.Context, _ *planner.State) (intent, error) {
 		if want == nil {

@@ -58,11 +58,11 @@ func classify(err error) (_ *apiError, hidden bool) {
 			with("WWW-Authenticate", "X-Auth-Token"), false
 	case errors.Is(err, ErrForbidden):
 		return fail(http.StatusForbidden, "PolicyNotAuthorized", "Policy does not allow this request."), false
-	case status != 0:
+	case status != 0 && !errors.Is(err, ErrPending):
 		return fail(status, "LeakRoutes"+leak.Reason(err), "%v", err), false
 	}
 	message := "The service cannot answer now; try again."
-	for _, known := range []error{lifecycle.ErrOutcomeUnknown, lifecycle.ErrContended} {
+	for _, known := range []error{lifecycle.ErrOutcomeUnknown, lifecycle.ErrContended, ErrPending} {
 		if errors.Is(err, known) {
 			message = known.Error()
 		}

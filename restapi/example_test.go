@@ -73,7 +73,7 @@ func send(api http.Handler, method, path, body string) *httptest.ResponseRecorde
 
 func ExampleNew() {
 	_, subnets, manager := exampleCloud()
-	api, err := restapi.New(restapi.Config{Resolver: subnets, Store: manager, Authorize: restapi.AdminToken("secret")})
+	api, err := restapi.New(restapi.Config{Store: restapi.ManagerStore(manager, subnets), Authorize: restapi.AdminToken("secret")})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -90,7 +90,7 @@ func ExampleNew() {
 func ExampleAuthorizer() {
 	_, subnets, manager := exampleCloud()
 	known := restapi.AdminToken("secret")
-	api, err := restapi.New(restapi.Config{Resolver: subnets, Store: manager, Authorize: func(r *http.Request) error {
+	api, err := restapi.New(restapi.Config{Store: restapi.ManagerStore(manager, subnets), Authorize: func(r *http.Request) error {
 		if err := known(r); err != nil || r.Method == http.MethodGet {
 			return err
 		}
@@ -108,41 +108,49 @@ func ExampleAuthorizer() {
 
 // ownTable keeps the flag as a host with its own database would: it decides
 // with a [leak.Domain], and leaves OVN for later. It is for one goroutine.
-type ownTable struct{ domain leak.Domain }
-
-func (t *ownTable) Lookup(_ context.Context, id string) (leak.Leak, bool, error) {
-	l, ok := t.domain.Lookup(id)
-	return l, ok, nil
+type ownTable struct {
+	inventory
+	domain leak.Domain
 }
 
-func (t *ownTable) Leaks(context.Context) ([]leak.Leak, error) {
-	return slices.Collect(t.domain.All()), nil
+func (t *ownTable) Leaked(_ context.Context, id string) (bool, error) {
+	_, leaked := t.domain.Lookup(id)
+	return leaked, nil
 }
 
-func (t *ownTable) Reconcile(ctx context.Context, id string, want func(context.Context) (leak.Subnet, bool, error)) (lifecycle.Result, error) {
-	s, leaked, err := want(ctx)
+func (t *ownTable) LeakedIDs(context.Context) (ids []string, _ error) {
+	for l := range t.domain.All() {
+		ids = append(ids, l.SubnetID)
+	}
+	return ids, nil
+}
+
+func (t *ownTable) SetLeaked(_ context.Context, id string, leaked bool) (s leak.Subnet, _ []leak.Finding, err error) {
+	s, known := t.inventory[id]
 	switch {
-	case err != nil:
+	case !known:
+		err = restapi.ErrNotFound
 	case leaked:
 		err = t.domain.Admit("host", s)
 	default:
 		t.domain.Delete(id)
 	}
-	return lifecycle.Result{}, err
+	return s, nil, err
 }
 
 func ExampleStore() {
 	_, subnets, _ := exampleCloud()
-	api, err := restapi.New(restapi.Config{Resolver: subnets, Store: &ownTable{}, Authorize: restapi.AdminToken("secret")})
+	api, err := restapi.New(restapi.Config{Store: &ownTable{inventory: subnets}, Authorize: restapi.AdminToken("secret")})
 	if err != nil {
 		log.Fatal(err)
 	}
-	for _, id := range []string{"web", "wide"} {
+	for _, id := range []string{"web", "wide", "other"} {
 		fmt.Println(id, send(api, http.MethodPut, "/v2.0/subnets/"+id, `{"subnet": {"leak_routes": true}}`).Code)
 	}
 	fmt.Print(send(api, http.MethodGet, "/v2.0/subnets?leak_routes=true&fields=id", "").Body)
 	// Output:
 	// web 200
 	// wide 409
+	// other 404
 	// {"subnets":[{"id":"web"}]}
 }

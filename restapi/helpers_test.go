@@ -42,7 +42,7 @@ func newRig(t *testing.T, edits ...func(*restapi.Config)) *rig {
 	r.subnets.add(r.cloud, "app", "10.2.0.1/24")
 	r.subnets.add(r.cloud, "v6", "2001:db8:a::1/64")
 	cfg := restapi.Config{
-		Resolver: r.subnets, Store: r.manager, Authorize: restapi.AdminToken("secret"),
+		Store: restapi.ManagerStore(r.manager, r.subnets), Authorize: restapi.AdminToken("secret"),
 		Logger: slog.New(slog.NewTextHandler(&r.log, nil)),
 		Describe: func(context.Context, []string) (map[string]restapi.Details, error) {
 			return map[string]restapi.Details{"web": {Name: "my-subnet", ProjectID: "alpha"}}, nil

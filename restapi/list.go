@@ -90,17 +90,17 @@ func (a *api) listSubnets(r *http.Request) (object, error) {
 	if err != nil {
 		return nil, err
 	}
-	subnets, err := a.Resolver.Subnets(ctx)
+	subnets, err := a.Store.Subnets(ctx)
 	if err != nil {
 		return nil, err
 	}
-	leaks, err := a.Store.Leaks(ctx)
+	leakedIDs, err := a.Store.LeakedIDs(ctx)
 	if err != nil {
 		return nil, err
 	}
-	leaked := make(map[string]bool, len(leaks))
-	for _, l := range leaks {
-		leaked[l.SubnetID] = true
+	leaked := make(map[string]bool, len(leakedIDs))
+	for _, id := range leakedIDs {
+		leaked[id] = true
 	}
 	byID := make(map[string]leak.Subnet, len(subnets))
 	for _, s := range subnets {

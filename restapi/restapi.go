@@ -30,7 +30,7 @@
 //	405  a method that the path does not have
 //	409  [leak.ErrConflict]; the message names the other party
 //	413  a body over 64 KiB
-//	503  [leak.ErrNotReady], or any other failure, whose text is only logged
+//	503  [leak.ErrNotReady], [ErrPending], or any other failure, whose text is only logged
 package restapi
 
 import (
@@ -42,32 +42,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-
-	"github.com/ovnleak/ovnleak/leak"
-	"github.com/ovnleak/ovnleak/lifecycle"
 )
-
-// Resolver knows the host's subnets.
-type Resolver interface {
-	// Subnet returns the subnet with this ID, and whether there is one.
-	Subnet(ctx context.Context, id string) (leak.Subnet, bool, error)
-	// Subnets returns them all, in any order.
-	Subnets(ctx context.Context) ([]leak.Subnet, error)
-}
-
-// Store keeps the leak_routes flag. A [*lifecycle.Manager] is one as it is. A
-// host that keeps the flag in its own database supplies its own.
-type Store interface {
-	// Lookup reports whether a subnet is leaked. The leak itself is not used.
-	Lookup(ctx context.Context, subnetID string) (leak.Leak, bool, error)
-	// Leaks returns the leaks, of which only the subnet IDs are used.
-	Leaks(ctx context.Context) ([]leak.Leak, error)
-	// Reconcile calls want, which asks the [Resolver] with the context that it
-	// is given, and makes the subnet leaked or not. It passes on an error from
-	// want. The text of a refusal, which is an error that matches one of package
-	// leak's classes, goes to the client. The result's warnings are logged.
-	Reconcile(ctx context.Context, subnetID string, want func(context.Context) (s leak.Subnet, leaked bool, err error)) (lifecycle.Result, error)
-}
 
 // Details are what a host can tell about a subnet beyond [leak.Subnet]. An
 // empty one is left out of the answer.
@@ -78,8 +53,7 @@ type Details struct {
 
 // Config is what a handler serves, and to whom.
 type Config struct {
-	Resolver Resolver // required
-	Store    Store    // required
+	Store Store // required
 
 	// Authorize decides on every request. Nil denies them all.
 	Authorize Authorizer
@@ -93,8 +67,8 @@ type Config struct {
 // New returns a handler for the paths under /v2.0/. It sets no deadline: limit
 // the requests' contexts, as [http.TimeoutHandler] does.
 func New(cfg Config) (http.Handler, error) {
-	if cfg.Resolver == nil || cfg.Store == nil {
-		return nil, errors.New("restapi: Config needs a Resolver and a Store")
+	if cfg.Store == nil {
+		return nil, errors.New("restapi: Config needs a Store")
 	}
 	if cfg.Authorize == nil {
 		cfg.Authorize = func(*http.Request) error { return ErrForbidden }

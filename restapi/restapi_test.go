@@ -22,10 +22,8 @@ import (
 	"github.com/ovnleak/ovnleak/restapi"
 )
 
-func TestNewNeedsAResolverAndAStore(t *testing.T) {
-	_, err := restapi.New(restapi.Config{Resolver: inventory{}})
-	assert.Error(t, err)
-	_, err = restapi.New(restapi.Config{Store: &ownTable{}})
+func TestNewNeedsAStore(t *testing.T) {
+	_, err := restapi.New(restapi.Config{})
 	assert.Error(t, err)
 }
 
@@ -188,18 +186,15 @@ func TestEveryRouteNeedsAuthorization(t *testing.T) {
 type broken struct{ err error }
 
 func (b broken) Subnets(context.Context) ([]leak.Subnet, error) { return nil, b.err }
-func (b broken) Leaks(context.Context) ([]leak.Leak, error)     { return nil, b.err }
+func (b broken) LeakedIDs(context.Context) ([]string, error)    { return nil, b.err }
+func (b broken) Leaked(context.Context, string) (bool, error)   { return false, b.err }
 
 func (b broken) Subnet(context.Context, string) (leak.Subnet, bool, error) {
 	return leak.Subnet{}, false, b.err
 }
 
-func (b broken) Lookup(context.Context, string) (leak.Leak, bool, error) {
-	return leak.Leak{}, false, b.err
-}
-
-func (b broken) Reconcile(context.Context, string, func(context.Context) (leak.Subnet, bool, error)) (lifecycle.Result, error) {
-	return lifecycle.Result{}, b.err
+func (b broken) SetLeaked(context.Context, string, bool) (leak.Subnet, []leak.Finding, error) {
+	return leak.Subnet{}, nil, b.err
 }
 
 func TestFailuresAre503AndOnlyTheLogHasTheirText(t *testing.T) {
@@ -213,7 +208,10 @@ func TestFailuresAre503AndOnlyTheLogHasTheirText(t *testing.T) {
 		r.log.Reset()
 	}
 	for _, edit := range []func(*restapi.Config){
-		func(c *restapi.Config) { c.Resolver = broken{internal} },
+		func(c *restapi.Config) {
+			_, _, m := exampleCloud()
+			c.Store = restapi.ManagerStore(m, broken{internal})
+		},
 		func(c *restapi.Config) { c.Store = broken{internal} },
 		func(c *restapi.Config) {
 			c.Describe = func(context.Context, []string) (map[string]restapi.Details, error) { return nil, internal }
@@ -228,6 +226,11 @@ func TestFailuresAre503AndOnlyTheLogHasTheirText(t *testing.T) {
 
 	r := newRig(t, func(c *restapi.Config) { c.Store = broken{fmt.Errorf("%w: %w", lifecycle.ErrContended, internal)} })
 	check(r, send(r, "PUT", web, on), "nothing was written")
+
+	r = newRig(t, func(c *restapi.Config) {
+		c.Store = broken{fmt.Errorf("%w: %w: %w", restapi.ErrPending, leak.ErrOverlap, internal)}
+	})
+	check(r, send(r, "PUT", web, on), "is stored")
 
 	r = newRig(t)
 	r.nb.LoseReply(internal)

@@ -2,6 +2,7 @@ package restapi
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 
@@ -40,14 +41,6 @@ func (o object) pick(fields []string) object {
 	return picked
 }
 
-func (a *api) resolve(ctx context.Context, id string) (leak.Subnet, error) {
-	s, ok, err := a.Resolver.Subnet(ctx, id)
-	if err == nil && !ok {
-		err = subnetNotFound(id)
-	}
-	return s, err
-}
-
 func (a *api) describe(ctx context.Context, ids ...string) (map[string]Details, error) {
 	if a.Describe == nil || len(ids) == 0 {
 		return nil, nil
@@ -71,11 +64,11 @@ func (a *api) showSubnet(r *http.Request) (object, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := a.resolve(ctx, id)
+	s, err := resolve(ctx, a.Store, id)
 	if err != nil {
 		return nil, err
 	}
-	_, leaked, err := a.Store.Lookup(ctx, id)
+	leaked, err := a.Store.Leaked(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -116,23 +109,15 @@ func (a *api) updateSubnet(r *http.Request) (object, error) {
 
 // set stores a subnet's flag, and returns the subnet.
 func (a *api) set(ctx context.Context, id string, leaked bool) (leak.Subnet, error) {
-	var s leak.Subnet
-	result, err := a.Store.Reconcile(ctx, id, func(ctx context.Context) (_ leak.Subnet, _ bool, err error) {
-		s, err = a.resolve(ctx, id)
-		return s, leaked, err
-	})
-	if refusalStatus(err) != 0 && s.ID == id {
-		// The rules are for changing the flag, not for keeping it.
-		if _, present, unknown := a.Store.Lookup(ctx, id); unknown == nil && present == leaked {
-			a.Logger.WarnContext(ctx, "leak_routes keeps a value that would now be refused", "subnet", id, "error", err)
-			return s, nil
-		}
+	s, warnings, err := a.Store.SetLeaked(ctx, id, leaked)
+	if errors.Is(err, ErrNotFound) {
+		err = subnetNotFound(id)
 	}
 	if err != nil {
 		return s, err
 	}
 	a.Logger.InfoContext(ctx, "leak_routes set", "subnet", id, "value", leaked)
-	for _, w := range result.Warnings {
+	for _, w := range warnings {
 		a.Logger.WarnContext(ctx, "finding", "code", w.Code, "subnet", w.SubnetID, "detail", w.Message)
 	}
 	return s, nil

@@ -3,7 +3,8 @@ package topology
 import "net/netip"
 
 // Base describes a new BGP router's way to the provider network, where the
-// tenant routers have their gateways.
+// tenant routers have their gateways. The router's port there gets the router's
+// name and "-provider".
 type Base struct {
 	// PhysicalNetwork is the provider network's name in ovn-bridge-mappings.
 	PhysicalNetwork string

@@ -56,8 +56,9 @@ func connect(ctx context.Context, address string) (client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	forever := backoff.NewExponentialBackOff(backoff.WithMaxElapsedTime(0)) // libovsdb panics if it gives up
 	nb, err := client.NewOVSDBClient(empty, client.WithEndpoint(address), client.WithLeaderOnly(true),
-		client.WithReconnect(10*time.Second, backoff.NewExponentialBackOff()))
+		client.WithReconnect(10*time.Second, forever))
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,7 @@ import (
 // newHandler mounts restapi, and the routes that it does not have, behind one token.
 func newHandler(p *plugin, token string) (http.Handler, error) {
 	authorize := restapi.AdminToken(token)
-	leakRoutes, err := restapi.New(restapi.Config{Resolver: p.db, Store: store{p}, Authorize: authorize, Logger: p.log})
+	leakRoutes, err := restapi.New(restapi.Config{Store: store{p}, Authorize: authorize, Logger: p.log})
 	if err != nil {
 		return nil, err
 	}

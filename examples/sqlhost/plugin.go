@@ -67,15 +67,11 @@ func (p *plugin) admit(s leak.Subnet, others []leak.Subnet) error {
 	}}
 	for _, other := range others {
 		// Put, not Admit: one whose router has lost its gateway still holds its range.
-		if err := domain.Put(asLeak(other)); err != nil {
+		if err := domain.Put(leak.Leak{SubnetID: other.ID, CIDR: other.CIDR, Switch: other.Network.Switch}); err != nil {
 			return err
 		}
 	}
 	return domain.Admit(owner, s)
-}
-
-func asLeak(s leak.Subnet) leak.Leak {
-	return leak.Leak{SubnetID: s.ID, CIDR: s.CIDR, Switch: s.Network.Switch}
 }
 
 // follow makes OVN agree with SQL about one subnet. It reads SQL on every attempt

@@ -1,47 +1,56 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/ovnleak/ovnleak/leak"
-	"github.com/ovnleak/ovnleak/lifecycle"
+	"github.com/ovnleak/ovnleak/restapi"
 )
 
 // store is the restapi.Store: it keeps leak_routes in SQL, and fires the subnet handlers.
 type store struct{ *plugin }
 
-func (s store) Lookup(ctx context.Context, id string) (leak.Leak, bool, error) {
-	subnet, leaked, err := s.db.leakedSubnet(ctx, id)
-	return asLeak(subnet), leaked, err
+func (s store) Subnet(ctx context.Context, id string) (leak.Subnet, bool, error) {
+	return s.db.subnet(ctx, id)
 }
 
-func (s store) Leaks(ctx context.Context) (leaks []leak.Leak, err error) {
+func (s store) Subnets(ctx context.Context) ([]leak.Subnet, error) {
+	return s.db.subnetsWhere(ctx, "true")
+}
+
+func (s store) Leaked(ctx context.Context, id string) (bool, error) {
+	_, leaked, err := s.db.leakedSubnet(ctx, id)
+	return leaked, err
+}
+
+func (s store) LeakedIDs(ctx context.Context) (ids []string, err error) {
 	subnets, err := s.db.leakedSubnets(ctx)
 	for _, subnet := range subnets {
-		leaks = append(leaks, asLeak(subnet))
+		ids = append(ids, subnet.ID)
 	}
-	return leaks, err
+	return ids, err
 }
 
-// Reconcile serves a PUT. Success means that SQL and OVN both have the value,
+// SetLeaked serves a PUT. Success means that SQL and OVN both have the value,
 // and a refusal that neither has.
-func (s store) Reconcile(ctx context.Context, id string, want func(context.Context) (leak.Subnet, bool, error)) (lifecycle.Result, error) {
+func (s store) SetLeaked(ctx context.Context, id string, leaked bool) (subnet leak.Subnet, _ []leak.Finding, err error) {
 	var turnedOn bool
-	err := s.db.inTx(ctx, func(ctx context.Context) error {
-		subnet, leaked, err := want(ctx)
-		if err != nil {
-			return err
+	err = s.db.inTx(ctx, func(ctx context.Context) (err error) {
+		var found bool
+		if subnet, found, err = s.Subnet(ctx, id); !found {
+			return cmp.Or(err, restapi.ErrNotFound)
 		}
-		if _, was, err := s.db.leakedSubnet(ctx, id); err != nil || was == leaked {
+		if was, err := s.Leaked(ctx, id); err != nil || was == leaked {
 			return err
 		}
 		turnedOn = leaked
 		return s.subnetPrecommitUpdate(ctx, subnet, leaked)
 	})
 	if err != nil {
-		return lifecycle.Result{}, err
+		return subnet, nil, err
 	}
 
 	// This runs even if the flag did not change, so a retry finishes the work.
@@ -49,17 +58,15 @@ func (s store) Reconcile(ctx context.Context, id string, want func(context.Conte
 	var refusal *leak.Error
 	switch {
 	case err == nil:
-		return result, nil
+		return subnet, result.Warnings, nil
 	case turnedOn && errors.As(err, &refusal):
 		// OVN knows what SQL cannot: a missing switch, or someone else's route.
 		// Left set, the flag would leak the subnet by surprise once that changed.
 		if err = s.takeBack(ctx, id); err == nil {
-			return result, refusal
+			return subnet, nil, refusal
 		}
 	}
-	// The flag stays, and OVN is behind. The cause goes as text, because restapi
-	// answers 200 to a refusal when the flag has the value that was asked for.
-	return result, fmt.Errorf("%w: SQL committed, but: %s", lifecycle.ErrOutcomeUnknown, err.Error())
+	return subnet, nil, fmt.Errorf("%w: %w", restapi.ErrPending, err)
 }
 
 // takeBack clears a flag that OVN refused, and undoes any sync that saw it set.

@@ -21,14 +21,8 @@ const selectSubnets = `
 	LEFT JOIN subnet_bgp_leak_routes l ON l.subnet_id = s.id
 	WHERE `
 
-// Subnet implements restapi.Resolver.
-func (db *database) Subnet(ctx context.Context, id string) (leak.Subnet, bool, error) {
+func (db *database) subnet(ctx context.Context, id string) (leak.Subnet, bool, error) {
 	return first(db.subnetsWhere(ctx, "s.id = ?", id))
-}
-
-// Subnets implements restapi.Resolver.
-func (db *database) Subnets(ctx context.Context) ([]leak.Subnet, error) {
-	return db.subnetsWhere(ctx, "true")
 }
 
 // leakedSubnet returns a subnet, if it exists and has leak_routes set.

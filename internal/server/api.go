@@ -14,8 +14,10 @@ import (
 
 func newAPI(cfg Config, nb lifecycle.Transactor, m *lifecycle.Manager) (http.Handler, error) {
 	return restapi.New(restapi.Config{
-		Resolver:  neutron.NewResolver(nb, m),
-		Store:     advisingStore{m, func(ctx context.Context, err error) error { return cfg.Advise(ctx, nb, m, err) }},
+		Store: advisingStore{
+			restapi.ManagerStore(m, neutron.NewResolver(nb, m)), m,
+			func(ctx context.Context, err error) error { return cfg.Advise(ctx, nb, m, err) },
+		},
 		Authorize: restapi.AdminToken(cfg.Token),
 		Logger:    cfg.Logger,
 		Describe: func(ctx context.Context, ids []string) (map[string]restapi.Details, error) {
@@ -32,21 +34,22 @@ func newAPI(cfg Config, nb lifecycle.Transactor, m *lifecycle.Manager) (http.Han
 	})
 }
 
-// advisingStore is a manager whose refusals carry the command that lifts them.
+// advisingStore is a store whose refusals carry the command that lifts them.
 type advisingStore struct {
-	*lifecycle.Manager
-	advise func(context.Context, error) error
+	restapi.Store
+	manager *lifecycle.Manager
+	advise  func(context.Context, error) error
 }
 
-func (s advisingStore) Reconcile(ctx context.Context, id string, want func(context.Context) (leak.Subnet, bool, error)) (lifecycle.Result, error) {
-	if err := s.Ping(ctx); err != nil { // or a wrong --router would seem to withdraw anything
-		return lifecycle.Result{}, err
+func (s advisingStore) SetLeaked(ctx context.Context, id string, leaked bool) (leak.Subnet, []leak.Finding, error) {
+	if err := s.manager.Ping(ctx); err != nil { // or a wrong --router would seem to withdraw anything
+		return leak.Subnet{}, nil, err
 	}
-	result, err := s.Manager.Reconcile(ctx, id, want)
+	subnet, warnings, err := s.Store.SetLeaked(ctx, id, leaked)
 	if err != nil {
 		err = s.advise(ctx, err)
 	}
-	return result, err
+	return subnet, warnings, err
 }
 
 // limit gives each request a deadline, unless timeout is zero.
