@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -19,6 +20,7 @@ const rereadAfter = 8
 // Status is the outcome of one pass of an [Agent].
 type Status struct {
 	// Verdicts are by destination, as this chassis sees them; see [Verdict.On].
+	// Only the gateway's chassis sees that a workload is on no chassis at all.
 	// There are none while the agent has no reading that it trusts.
 	Verdicts []Verdict
 	// Announced counts the routes that the announcer last accepted.
@@ -112,7 +114,7 @@ func (a *Agent) pass(ctx context.Context, woken bool) {
 	}
 }
 
-// look checks the VNI, and reads the database if that is due. Silence from a
+// look reads the database if that is due, and then checks the VNI. Silence from a
 // watch proves nothing, so only a read puts off the expiry.
 func (a *Agent) look(ctx context.Context, woken bool) {
 	start, deadline := time.Now(), a.expiry()
@@ -125,9 +127,33 @@ func (a *Agent) look(ctx context.Context, woken bool) {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 
-	a.status.ReadyErr = a.config.Ready(ctx)
-	if !woken && a.status.ReadErr == nil && start.Sub(a.status.LastRead) < a.config.WithdrawAfter/3 {
-		return
+	if woken || a.status.ReadErr != nil || start.Sub(a.status.LastRead) >= a.config.WithdrawAfter/3 {
+		a.read(ctx, start)
+	}
+	if ctx.Err() == nil { // else nothing will be announced
+		a.status.ReadyErr = a.config.Ready(ctx)
+	}
+}
+
+// read gives up if the VNI stops being ready, so that a slow database cannot put
+// off the withdrawal.
+func (a *Agent) read(ctx context.Context, start time.Time) {
+	ctx, giveUp := context.WithCancel(ctx)
+	var checker sync.WaitGroup
+	defer checker.Wait()
+	defer giveUp()
+	if len(a.announced) > 0 {
+		checker.Go(func() {
+			for ctx.Err() == nil {
+				select {
+				case <-time.After(time.Second):
+					if a.config.Ready(ctx) != nil {
+						giveUp()
+					}
+				case <-ctx.Done():
+				}
+			}
+		})
 	}
 	if start.Sub(a.view.routesRead) > rereadAfter*a.config.WithdrawAfter {
 		a.view.routesStale = true
@@ -146,7 +172,11 @@ func (a *Agent) decide() (verdicts []Verdict, wanted []Route) {
 	}
 	verdicts = make([]Verdict, len(a.view.advertisements))
 	for i, ad := range a.view.advertisements {
-		verdicts[i] = Decide(ad, a.view.bindings).On(a.config.Chassis, a.status.ReadyErr == nil)
+		verdicts[i] = Decide(ad, a.view.bindings)
+		_, seen := a.view.bindings[verdicts[i].Port]
+		if nowhere := verdicts[i].Chassis == "" && (seen || verdicts[i].Port == ""); !nowhere {
+			verdicts[i] = verdicts[i].On(a.config.Chassis, a.status.ReadyErr == nil)
+		}
 		if verdicts[i].Owner() == "" {
 			continue
 		}

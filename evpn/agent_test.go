@@ -40,6 +40,18 @@ func TestALostDatabaseWithdrawsAfterTheStatedTime(t *testing.T) {
 	}
 }
 
+func TestAStalledReadDoesNotHideTheLossOfTheVNI(t *testing.T) {
+	t.Parallel()
+	c := startCloud(t)
+	a := c.start("c1")
+	await(t, "the route", func() bool { return a.announces(fip) })
+	a.cutOff.Store(true)
+	c.bind("cr-gw", "g2", true)
+	await(t, "a read", a.stalled.Load)
+	a.notReady.Store(true)
+	await(t, "its withdrawal", func() bool { return !a.announces(fip) })
+}
+
 func TestAnAgentNeedsNoWorkingWatch(t *testing.T) {
 	t.Parallel()
 	for name, watch := range map[string]evpn.WatchFunc{

@@ -130,8 +130,8 @@ type agent struct {
 	rows, largest atomic.Int64              // read in all, and in one transaction
 	changed       atomic.Pointer[time.Time] // when it last announced
 
-	notReady, cutOff atomic.Bool
-	refused          atomic.Pointer[netip.Prefix]
+	notReady, cutOff, stalled atomic.Bool
+	refused                   atomic.Pointer[netip.Prefix]
 
 	sb   *ovsconn.Conn
 	next evpn.Announcer // optional
@@ -140,6 +140,7 @@ type agent struct {
 
 func (a *agent) Transact(ctx context.Context, ops ...ovsdb.Operation) ([]ovsdb.OperationResult, error) {
 	if a.cutOff.Load() { // silence is worse than an error
+		a.stalled.Store(true)
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
@@ -240,7 +241,7 @@ func (c *cloud) settles(f fleet, ip, owner string, why evpn.Reason) {
 	require.EventuallyWithT(c.t, func(t *assert.CollectT) {
 		for name, a := range f {
 			assert.Equal(t, name == owner, a.announces(ip), "whether %s announces", name)
-			if name == v.Chassis {
+			if name == v.Chassis || why == evpn.GatewayUnbound {
 				assert.Equal(t, why, a.reason(ip))
 			}
 		}

@@ -16,7 +16,7 @@ type Advertisement struct {
 type Workload struct {
 	Port   string  // empty if the port does not exist
 	Parent string  // the port that has claimed it, if it is virtual
-	MAC    [6]byte // the floating IP's own
+	MAC    [6]byte // the floating IP's own; zero if OVN does not say
 }
 
 // Binding is where a port is. Where it is requested to be does not count.

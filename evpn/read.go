@@ -58,7 +58,7 @@ func selectRoutes(datapath string) []ovsdb.Operation {
 		wire.Select("Advertised_Route", []string{"ip_prefix", "logical_port", "tracked_port"}, ours),
 		wire.Select(portBinding, []string{"logical_port", "type", "options"}, ours),
 		wire.Select(portBinding, []string{"nat_addresses"}, wire.NotEqual("nat_addresses", wire.Set())),
-		wire.Select(portBinding, []string{"logical_port", "virtual_parent"}, wire.NotEqual("virtual_parent", wire.Set())),
+		wire.Select(portBinding, []string{"logical_port", "virtual_parent", "mac"}, wire.NotEqual("virtual_parent", wire.Set())),
 	}
 }
 
@@ -70,28 +70,39 @@ func selectBindings(datapath, chassis string) []ovsdb.Operation {
 	}
 }
 
-// readRouter reads a router's rows. A port never changes its name, so it does
-// not ask again for the known ones, which are those of an earlier call.
-func readRouter(ctx context.Context, sb Transactor, datapath string, known map[string]string) (routerRows, error) {
+// selectUnbound reads the workloads' ports that are on no chassis.
+func selectUnbound() []ovsdb.Operation {
+	nowhere := wire.Equal("chassis", wire.Set())
+	return []ovsdb.Operation{
+		wire.Select(portBinding, bindingColumns, nowhere, wire.Equal("type", "")),
+		wire.Select(portBinding, bindingColumns, nowhere, wire.Equal("type", "virtual")),
+	}
+}
+
+// readRouter reads a router's rows. A route never changes what it tracks, so it
+// does not ask again for the known ones, which are those of an earlier call.
+func readRouter(ctx context.Context, sb Transactor, datapath string, known map[string]trackedPort) (routerRows, error) {
 	results, err := query(ctx, sb, selectRoutes(datapath)...)
 	if err != nil {
 		return routerRows{}, err
 	}
 	r := routerRows{
 		routes: wire.Rows(results[0]), ports: wire.ByUUID(results[1]), floating: floatingIPs(wire.Rows(results[2])),
-		parents: map[string]string{}, names: map[string]string{},
+		virtual: map[string]wire.Row{}, tracked: map[string]trackedPort{},
 	}
 	for _, p := range wire.Rows(results[3]) {
-		r.parents[p.String("logical_port")] = p.String("virtual_parent")
+		r.virtual[p.String("logical_port")] = p
 	}
 
+	var asked []wire.Row
 	var lookups []ovsdb.Operation
 	for _, route := range r.routes {
 		uuid := route.String("tracked_port")
-		if name, ok := known[uuid]; ok {
-			r.names[uuid] = name
-		} else if uuid != "" && len(r.candidates(route)) > 0 {
-			lookups = append(lookups, wire.Select(portBinding, []string{"logical_port"}, wire.Is(uuid)))
+		if port, ok := known[route.UUID()]; ok && port.uuid == uuid {
+			r.tracked[route.UUID()] = port
+		} else if _, isHost := host(route); isHost && uuid != "" && r.ports[uuid] == nil {
+			asked = append(asked, route)
+			lookups = append(lookups, wire.Select(portBinding, []string{"logical_port", "type", "mac"}, wire.Is(uuid)))
 		}
 	}
 	if len(lookups) == 0 {
@@ -100,9 +111,9 @@ func readRouter(ctx context.Context, sb Transactor, datapath string, known map[s
 	if results, err = query(ctx, sb, lookups...); err != nil {
 		return routerRows{}, err
 	}
-	for _, result := range results {
-		for _, p := range wire.Rows(result) {
-			r.names[p.UUID()] = p.String("logical_port")
+	for i, route := range asked {
+		for _, p := range wire.Rows(results[i]) {
+			r.tracked[route.UUID()] = r.track(route, p)
 		}
 	}
 	return r, nil
@@ -119,13 +130,18 @@ func query(ctx context.Context, sb Transactor, selects ...ovsdb.Operation) ([]ov
 	return results, nil
 }
 
+var hints = map[string]string{
+	"router":  "give its name in OVN, which under Neutron is neutron- and its ID, and check that it is enabled",
+	"chassis": "give Open vSwitch's system-id, and check that ovn-controller runs",
+}
+
 // only returns the UUID of the one row that a select by name found.
 func only(result ovsdb.OperationResult, kind, name string) (string, error) {
 	switch rows := wire.Rows(result); len(rows) {
 	case 1:
 		return rows[0].UUID(), nil
 	case 0:
-		return "", fmt.Errorf("%w: the Southbound database has no %s %q; check the name", ErrName, kind, name)
+		return "", fmt.Errorf("%w: the Southbound database has no %s %q; %s", ErrName, kind, name, hints[kind])
 	default:
 		return "", fmt.Errorf("%w: %d rows are named %q; give the %s a name of its own", ErrName, len(rows), name, kind)
 	}

@@ -16,12 +16,18 @@ type routerRows struct {
 	routes   []wire.Row
 	ports    map[string]wire.Row       // the router's own, by UUID
 	floating map[netip.Addr][]Workload // see floatingIPs
-	parents  map[string]string         // of the claimed virtual ports, by name
-	names    map[string]string         // of the ports that floating IPs track, by UUID
+	virtual  map[string]wire.Row       // the claimed virtual ports, by name
+	tracked  map[string]trackedPort    // by the UUID of a host route
 }
 
-// floatingIPs returns the distributed floating IPs in these ports' nat_addresses.
-// A route does not say that it is one: only these entries do, in the form
+// trackedPort is the port that a host route tracks, outside the router.
+type trackedPort struct {
+	uuid, name string
+	behindNAT  bool // it is a workload, and the route's address is not its own
+}
+
+// floatingIPs returns the distributed floating IPs in these ports' nat_addresses,
+// which only has IPv4 ones, and only by an option. An entry has the form
 //
 //	MAC IP is_chassis_resident("PORT")
 //
@@ -41,28 +47,57 @@ func floatingIPs(ports []wire.Row) map[netip.Addr][]Workload {
 	return found
 }
 
-// candidates returns the floating IPs that a route may stand for. Routers in
-// other VRFs can use the same address.
-func (r routerRows) candidates(route wire.Row) []Workload {
-	if p, ok := wire.ParsePrefix(route.String("ip_prefix")); ok && p.IsSingleIP() {
-		return r.floating[p.Addr()]
+// host returns the address of a host route.
+func host(route wire.Row) (netip.Addr, bool) {
+	p, ok := wire.ParsePrefix(route.String("ip_prefix"))
+	return p.Addr(), ok && p.IsSingleIP()
+}
+
+// holds reports whether ip may be one of a port's own addresses. The Southbound
+// database does not show dynamic ones.
+func holds(port wire.Row, ip netip.Addr) bool {
+	return slices.ContainsFunc(strings.Fields(strings.Join(port.Strings("mac"), " ")), func(text string) bool {
+		p, ok := wire.ParsePrefix(text)
+		return ok && p.Addr() == ip || text == "dynamic"
+	})
+}
+
+// track tells a floating IP from a route of connected-as-host. Both track a VM,
+// and neither has a mark, but only the latter is the VM's own address, or that of
+// a virtual port which it has claimed.
+func (r routerRows) track(route, port wire.Row) trackedPort {
+	ip, _ := host(route)
+	t := trackedPort{uuid: port.UUID(), name: port.String("logical_port")}
+	if kind := port.String("type"); kind != "" && kind != "virtual" || holds(port, ip) {
+		return t
 	}
-	return nil
+	for _, v := range r.virtual {
+		if v.String("virtual_parent") == t.name && holds(v, ip) {
+			return t
+		}
+	}
+	t.behindNAT = true
+	return t
 }
 
 // workload returns the port behind a route, if it is a distributed floating IP.
 func (r routerRows) workload(route wire.Row) (Workload, bool) {
-	tracked, exists := r.names[route.String("tracked_port")]
-	for _, w := range r.candidates(route) {
+	ip, isHost := host(route)
+	if !isHost {
+		return Workload{}, false
+	}
+	port, exists := r.tracked[route.UUID()]
+	found := Workload{Port: port.name, Parent: r.virtual[port.name].String("virtual_parent")}
+	for _, w := range r.floating[ip] { // routers in other VRFs can use the same address
 		switch {
-		case exists && w.Port == tracked:
-			w.Parent = r.parents[w.Port]
-			return w, true
-		case !exists && !strings.HasPrefix(w.Port, "cr-"):
+		case exists && w.Port == port.name:
+			found.MAC = w.MAC
+			return found, true
+		case !exists && r.ports[route.String("tracked_port")] == nil && !strings.HasPrefix(w.Port, "cr-"):
 			return Workload{}, true // northd advertises it even without its port
 		}
 	}
-	return Workload{}, false
+	return found, port.behindNAT
 }
 
 // gateway returns the port whose binding places one of the router's ports, or ""

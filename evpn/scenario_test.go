@@ -2,9 +2,11 @@ package evpn_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/evpn"
 	"github.com/ovnleak/ovnleak/internal/wire"
@@ -156,4 +158,57 @@ func TestARouteOfSeveralPortsHasOneOwner(t *testing.T) {
 	c.settles(f, subnet, "g2", evpn.GatewayBound)
 	c.bind("cr-gw", "g1", true)
 	c.settles(f, subnet, "g1", evpn.GatewayBound)
+}
+
+func TestAFloatingIPThatIsNotInNATAddressesFollowsItsVM(t *testing.T) {
+	t.Parallel()
+	const v6 = "2001:db8::10"
+	c := startCloud(t)
+	c.nb(`add Logical_Router_Port gw networks "2001:db8::1/64" -- lr-nat-add edge dnat_and_snat ` + v6 + ` fd00::5 vm ` + fipMAC + `
+		-- lr-nat-add edge dnat_and_snat 2001:db8::11 fd00::6 -- remove Logical_Switch_Port to-gw options nat-addresses`)
+	f := c.startAll()
+	c.settles(f, fip, "c1", evpn.WorkloadBound)
+	c.settles(f, v6, "c1", evpn.WorkloadBound)
+	c.settles(f, "2001:db8::11", "g1", evpn.GatewayBound)
+	c.bind("vm", "", false)
+	c.settles(f, v6, "", evpn.WorkloadUnbound)
+}
+
+func TestAHostsOwnAddressIsAnOrdinaryRoute(t *testing.T) {
+	t.Parallel()
+	c := startCloud(t)
+	c.NBCtl(t, "lsp-set-addresses", "vm", "fa:16:3e:00:00:05 10.0.0.5 fd00::5",
+		"--", "lsp-add", "tenant", "vip", "--", "lsp-set-addresses", "vip", "fa:16:3e:00:00:06 10.0.0.20")
+	c.nb(`set Logical_Switch tenant other_config:subnet=10.0.7.0/24 -- lsp-add tenant auto -- lsp-set-addresses auto dynamic
+		-- lsp-set-type vip virtual -- lsp-set-options vip virtual-ip=10.0.0.20 virtual-parents=vm
+		-- set Logical_Router_Port inside options:dynamic-routing-redistribute=connected-as-host`)
+	c.update("vip", ovsdb.Row{"virtual_parent": "vm"})
+	c.Recompute(t)
+	f := c.startAll()
+	for _, own := range []string{"10.0.0.5", "fd00::5", "10.0.0.20"} {
+		c.settles(f, own, "g1", evpn.GatewayBound)
+	}
+	advertisements, _, err := evpn.Read(t.Context(), c.sb, "edge")
+	require.NoError(t, err)
+	for _, a := range advertisements {
+		assert.Equal(t, a.Destination.Addr().String() == fip, len(a.Workloads) > 0, a.Destination)
+	}
+}
+
+func TestTheGatewaysAgentSaysWhenAPortIsNowhere(t *testing.T) {
+	t.Parallel()
+	c := startCloud(t)
+	gateway := c.start("g1", func(_ *agent, c *evpn.Config) { c.WithdrawAfter = 2 * time.Second })
+	for _, step := range []struct {
+		change func()
+		want   evpn.Reason
+	}{
+		{func() { c.bind("vm", "", false) }, evpn.WorkloadUnbound},
+		{func() { c.bind("vm", "c2", true) }, evpn.NotLocal},
+		{func() { c.nb("lsp-set-type vm virtual"); c.bind("vm", "", false) }, evpn.Unclaimed},
+	} {
+		step.change()
+		await(t, string(step.want), func() bool { return gateway.reason(fip) == step.want })
+	}
+	assert.False(t, gateway.ever.Load())
 }

@@ -22,8 +22,8 @@ type view struct {
 	advertisements []Advertisement
 	bindings       map[string]Binding
 
-	ids                        rowIDs            // what the watches are for
-	names                      map[string]string // see readRouter
+	ids                        rowIDs                 // what the watches are for
+	tracked                    map[string]trackedPort // see readRouter
 	routesRead                 time.Time
 	routesStale                bool
 	routesMoved, bindingsMoved <-chan struct{}
@@ -49,7 +49,18 @@ func (v *view) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	v.bindings = bindings(slices.Concat(wire.Rows(results[0]), wire.Rows(results[1])), wire.ByUUID(results[2]))
+	ours, gateways, chassis := wire.Rows(results[0]), wire.Rows(results[1]), wire.ByUUID(results[2])
+
+	// No chassis sees a port that is on none. Someone must say why its route has
+	// no owner, so the gateway's agent looks, though it does not watch.
+	var unbound []wire.Row
+	if slices.ContainsFunc(gateways, func(p wire.Row) bool { return p.String("chassis") == v.ids.chassis }) {
+		if results, err = query(ctx, v.sb, selectUnbound()...); err != nil {
+			return err
+		}
+		unbound = slices.Concat(wire.Rows(results[0]), wire.Rows(results[1]))
+	}
+	v.bindings = bindings(slices.Concat(ours, gateways, unbound), chassis)
 	v.routesStale = false
 	return nil
 }
@@ -70,11 +81,11 @@ func (v *view) refreshRoutes(ctx context.Context) error {
 			return fmt.Errorf("watching the Southbound database: %w", err)
 		}
 	}
-	rows, err := readRouter(ctx, v.sb, datapath, v.names)
+	rows, err := readRouter(ctx, v.sb, datapath, v.tracked)
 	if err != nil {
 		return err
 	}
-	v.advertisements, v.names, v.routesRead = rows.advertisements(), rows.names, time.Now()
+	v.advertisements, v.tracked, v.routesRead = rows.advertisements(), rows.tracked, time.Now()
 	return nil
 }
 

@@ -25,7 +25,8 @@ type Config struct {
 	// process ends: whole seconds, up to 4,095. Zero turns that off. FRR 10.3
 	// keeps unicast routes only.
 	GracefulRestart time.Duration
-	// Logger hears of sessions that come and go. Nil discards that.
+	// Logger hears of sessions that come and go, and each minute of those that are
+	// not up. Nil discards that.
 	Logger *slog.Logger
 }
 
@@ -53,6 +54,7 @@ type PeerStatus struct {
 	State       string // as in RFC 4271, in lower case: "idle", "established" and so on
 	Established bool
 	Since       time.Time // when it last came up or went down; zero if it was never up
+	BFDUp       bool      // a session can be established without it, and is then unprotected
 }
 
 const (

@@ -15,7 +15,10 @@ import (
 type engine struct {
 	bgp     *server.BgpServer
 	journal *journal
-	unwatch context.CancelFunc
+
+	alive      context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
 }
 
 // gobgpGlobals guards package variables that each GoBGP writes as it starts,
@@ -27,7 +30,7 @@ func startEngine(cfg Config) (*engine, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	j := newJournal(cfg.Logger)
 	// Without an address for it, GoBGP opens no gRPC port.
-	e := &engine{server.NewBgpServer(server.LoggerOption(j.forGoBGP, nil)), j, cancel}
+	e := &engine{bgp: server.NewBgpServer(server.LoggerOption(j.forGoBGP, nil)), journal: j, alive: ctx, end: cancel}
 	go e.bgp.Serve()
 
 	global := &api.Global{Asn: cfg.AS, RouterId: cfg.RouterID.String(), ListenPort: -1} // 0 would mean 179
@@ -70,8 +73,9 @@ func (e *engine) refuseRoutes(ctx context.Context) error {
 }
 
 func (e *engine) stop(graceful bool) error {
-	e.unwatch()
 	e.journal.mute()
+	e.end()
+	e.background.Wait()
 	// Stop alone would tell the peers to drop our routes. StopBgp alone would
 	// leave BFD's goroutine running.
 	err := e.bgp.StopBgp(context.Background(), &api.StopBgpRequest{AllowGracefulRestart: graceful})

@@ -46,6 +46,14 @@ func announceUntilEOF(config string) error {
 	if err != nil {
 		return err
 	}
+	go func() {
+		for range time.Tick(100 * time.Millisecond) {
+			if peers, err := s.Peers(context.Background()); err == nil && peers[0].BFDUp {
+				slog.Info("BFDUp")
+				return
+			}
+		}
+	}()
 	if _, err = s.Announce(context.Background(), via(childRoutes...)); err == nil {
 		_, err = io.Copy(io.Discard, os.Stdin)
 	}
@@ -162,6 +170,10 @@ func TestBFD(t *testing.T) {
 	host, leaf := lab.NewNamespace(t), lab.NewNamespace(t)
 	f, c := startWithBFD(t, host, leaf, speaker.Config{})
 	require.Equal(t, []string{fmt.Sprintf("%04X", 3784)}, c.listening(t))
+	f.Await(t, "the speaker's side of BFD", c.log.has("BFDUp"))
+	second := startChild(t, host, speaker.Config{Peers: []speaker.Peer{f.peer}})
+	require.Error(t, second.stop())
+	require.Contains(t, second.log.String(), "BFD needs its port to itself")
 
 	// The link stays up, and carries nothing either way.
 	host.IP(t, "route add blackhole 198.18.0.2")
@@ -189,6 +201,24 @@ func TestGracefulRestartOutlastsBFD(t *testing.T) {
 	startChild(t, host, cfg)
 	f.awaitSteady(t)
 	require.Equal(t, sessions+1, f.neighbour(t).ConnectionsEstablished)
+}
+
+func TestWhatDoesNotComeUpIsLogged(t *testing.T) {
+	t.Parallel()
+	host := lab.NewNamespace(t)
+	var peers []speaker.Peer
+	var f *lab.FRR
+	for n, extra := range []string{"", " neighbor US shutdown"} {
+		leaf := lab.NewNamespace(t)
+		cable(t, n, host, leaf)
+		peers = append(peers, speaker.Peer{Address: netip.AddrPortFrom(ip(fmt.Sprintf("198.18.%d.2", n)), 0), AS: fabricAS, BFD: true})
+		f = lab.StartFRR(t, lab.FRROptions{Namespace: leaf, Zebra: true,
+			Config: bgpdConf(fabricAS, ip(fmt.Sprintf("198.18.%d.1", n)), " neighbor US passive\n"+extra)})
+	}
+	child := startChild(t, host, speaker.Config{Peers: peers})
+	f.Await(t, "word of BFD", child.log.has("turn it on at the peer peer=198.18.0.2"))
+	f.Await(t, "word of the session", child.log.has("at both ends peer=198.18.1.2"))
+	require.NotContains(t, child.log.String(), "BFDUp")
 }
 
 func TestNoAddressForARouterID(t *testing.T) {

@@ -3,6 +3,8 @@ package speaker
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"net"
 	"strings"
 	"time"
 
@@ -17,6 +19,9 @@ const (
 	restSeconds   = 1
 	bfdInterval   = 300 * time.Millisecond
 	bfdMisses     = 3
+	bfdPort       = 3784
+
+	firstComplaint, nextComplaint = 10 * time.Second, time.Minute
 )
 
 func (e *engine) addPeer(cfg Config, p Peer) error {
@@ -69,7 +74,39 @@ func (e *engine) status(ctx context.Context, peers []Peer) ([]PeerStatus, error)
 			State:       strings.ToLower(strings.TrimPrefix(state.String(), "SESSION_STATE_")),
 			Established: state == api.PeerState_SESSION_STATE_ESTABLISHED,
 			Since:       e.journal.since(addr),
+			BFDUp:       known[addr.String()].GetState().GetBfdState().GetSessionState() == api.BfdSessionState_BFD_SESSION_STATE_UP,
 		}
 	}
 	return all, nil
+}
+
+// complain logs the peers that are not up, until ctx ends. GoBGP says nothing of
+// most reasons why a session does not start.
+func (e *engine) complain(ctx context.Context, peers []Peer) {
+	for wait := firstComplaint; ; wait = nextComplaint {
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return
+		}
+		all, _ := e.status(ctx, peers) // it fails only as we stop
+		for i, s := range all {
+			switch {
+			case !s.Established:
+				e.journal.log.Warn("BGP session is not up, so this peer has no routes; check the addresses, AS numbers, families and password at both ends",
+					"peer", s.Address, "state", s.State)
+			case peers[i].BFD && !s.BFDUp:
+				e.journal.log.Warn("BFD is not up, so only the hold timer guards this session; turn it on at the peer", "peer", s.Address)
+			}
+		}
+	}
+}
+
+// checkBFDPort fails if the port is taken. GoBGP would share it, and miss packets.
+func checkBFDPort() error {
+	conn, err := net.ListenUDP("udp", &net.UDPAddr{Port: bfdPort})
+	if err != nil {
+		return fmt.Errorf("BFD needs its port to itself; stop the host's other BFD daemon, or do without: %w", err)
+	}
+	return conn.Close()
 }

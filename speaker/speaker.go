@@ -34,6 +34,9 @@ func New(cfg Config) (*Speaker, error) {
 	if err == nil && !cfg.RouterID.IsValid() {
 		cfg.RouterID, err = hostRouterID()
 	}
+	if err == nil && slices.ContainsFunc(cfg.Peers, func(p Peer) bool { return p.BFD }) {
+		err = checkBFDPort()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +109,9 @@ func replace[R pather](ctx context.Context, s *Speaker, have *[]R, want []R, com
 		if err := s.engine.addPeer(s.cfg, p); err != nil {
 			return d.changes, fmt.Errorf("peer %v: %w", p.Address.Addr(), err)
 		}
-		s.dialing++
+		if s.dialing++; s.dialing == len(s.cfg.Peers) {
+			s.engine.background.Go(func() { s.engine.complain(s.engine.alive, s.cfg.Peers) })
+		}
 	}
 	return d.changes, nil
 }

@@ -22,16 +22,15 @@ import (
 type daemonFlags struct {
 	logFlags
 	config  speaker.Config
+	peers   []string // read late, since a flag's error would repeat a password typed into one
 	metrics string
 }
 
 // daemon is what such a command works with.
 type daemon struct {
-	speaker  *speaker.Speaker
-	routerID netip.Addr // zero if it was not given
-	as       uint32
-	log      *slog.Logger
-	metrics  prometheus.Registerer
+	speaker *speaker.Speaker
+	log     *slog.Logger
+	metrics prometheus.Registerer
 }
 
 func addDaemonFlags(cmd *cobra.Command) *daemonFlags {
@@ -46,11 +45,7 @@ func addDaemonFlags(cmd *cobra.Command) *daemonFlags {
 		c.RouterID, err = netip.ParseAddr(text)
 		return err
 	})
-	f.Func("peer", "announce to this `PEER` (required, repeatable)", func(text string) error {
-		peer, err := parsePeer(text)
-		c.Peers = append(c.Peers, peer)
-		return err
-	})
+	f.StringArrayVar(&d.peers, "peer", nil, "announce to this `PEER` (required, repeatable)")
 	f.Func("bgp-listen", "also accept the peers' sessions on `ADDRESS[:PORT]` (default: do not listen)", func(text string) (err error) {
 		c.Listen, err = parseEndpoint(text)
 		return err
@@ -63,6 +58,13 @@ func addDaemonFlags(cmd *cobra.Command) *daemonFlags {
 // run makes the speaker, and calls work until ctx ends.
 func (f *daemonFlags) run(ctx context.Context, a *app, evpn bool, work func(context.Context, daemon) error) (err error) {
 	config := f.config
+	for i, text := range f.peers {
+		peer, err := parsePeer(text)
+		if err != nil {
+			return usagef("--peer number %d: %w", i+1, err)
+		}
+		config.Peers = append(config.Peers, peer)
+	}
 	if config.AS == 0 || len(config.Peers) == 0 {
 		return usagef("pass --local-as NUMBER, and at least one --peer ADDRESS,as=NUMBER")
 	}
@@ -90,9 +92,11 @@ func (f *daemonFlags) run(ctx context.Context, a *app, evpn bool, work func(cont
 		config.Logger.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
 		go func() { _ = server.Serve(listener) }() // until Close
 	}
-	if err = work(ctx, daemon{s, config.RouterID, config.AS, config.Logger, registry}); ctx.Err() != nil {
+	if err = work(ctx, daemon{s, config.Logger, registry}); ctx.Err() != nil {
 		config.Logger.Info("shutting down")
-		return nil
+		if errors.Is(err, context.Canceled) {
+			return nil
+		}
 	}
 	return err
 }
@@ -100,9 +104,15 @@ func (f *daemonFlags) run(ctx context.Context, a *app, evpn bool, work func(cont
 // peerCollector asks the speaker at each scrape.
 type peerCollector struct{ speaker *speaker.Speaker }
 
-var peerMetric = prometheus.NewDesc("ovnleak_bgp_peer_established", "Whether the session with a peer is up.", []string{"peer", "state"}, nil)
+var (
+	peerMetric = prometheus.NewDesc("ovnleak_bgp_peer_established", "Whether the session with a peer is up.", []string{"peer", "state"}, nil)
+	bfdMetric  = prometheus.NewDesc("ovnleak_bgp_peer_bfd_up", "Whether BFD guards the session with a peer.", []string{"peer"}, nil)
+)
 
-func (peerCollector) Describe(descs chan<- *prometheus.Desc) { descs <- peerMetric }
+func (peerCollector) Describe(descs chan<- *prometheus.Desc) {
+	descs <- peerMetric
+	descs <- bfdMetric
+}
 
 func (c peerCollector) Collect(metrics chan<- prometheus.Metric) {
 	peers, err := c.speaker.Peers(context.Background())
@@ -110,10 +120,14 @@ func (c peerCollector) Collect(metrics chan<- prometheus.Metric) {
 		metrics <- prometheus.NewInvalidMetric(peerMetric, err)
 	}
 	for _, p := range peers {
-		up := 0.0
-		if p.Established {
-			up = 1
-		}
-		metrics <- prometheus.MustNewConstMetric(peerMetric, prometheus.GaugeValue, up, p.Address.String(), p.State)
+		metrics <- prometheus.MustNewConstMetric(peerMetric, prometheus.GaugeValue, oneIf(p.Established), p.Address.String(), p.State)
+		metrics <- prometheus.MustNewConstMetric(bfdMetric, prometheus.GaugeValue, oneIf(p.BFDUp), p.Address.String())
 	}
+}
+
+func oneIf(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
 }

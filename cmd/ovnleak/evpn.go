@@ -22,6 +22,7 @@ distributed floating IP from the chassis that hosts its VM, and any other route
 from the router's gateway. These commands read only the Southbound database.
 
 This is control plane only. OVN and the host must deliver the traffic.`,
+		Example: `  ovnleak evpn routes --router edge`,
 	}
 	cmd.PersistentFlags().String("sb", "", "Southbound database's `ADDRESS`, written as for --nb (default $OVN_SB_DB)")
 	cmd.AddCommand(newEVPNRoutesCommand(a), newEVPNRunCommand(a))

@@ -37,10 +37,9 @@ func (c *agentCollector) Collect(metrics chan<- prometheus.Metric) {
 	gauge := func(d *prometheus.Desc, value float64, labels ...string) {
 		metrics <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
 	}
-	flag := map[bool]float64{true: 1}
 	gauge(evpnAnnounced, float64(s.Announced))
-	gauge(evpnReady, flag[s.ReadyErr == nil])
-	gauge(evpnReadable, flag[s.ReadErr == nil])
+	gauge(evpnReady, oneIf(s.ReadyErr == nil))
+	gauge(evpnReadable, oneIf(s.ReadErr == nil))
 	if !s.LastRead.IsZero() {
 		gauge(evpnLastRead, float64(s.LastRead.Unix()))
 	}
@@ -48,7 +47,7 @@ func (c *agentCollector) Collect(metrics chan<- prometheus.Metric) {
 	for _, v := range s.Verdicts {
 		// Or every chassis would have a series for every route in the cloud.
 		if counts[v.Reason]++; v.Reason != evpn.NotLocal {
-			gauge(evpnRoute, flag[v.Owner() != ""], v.Destination.String(), string(v.Reason))
+			gauge(evpnRoute, oneIf(v.Owner() != ""), v.Destination.String(), string(v.Reason))
 		}
 	}
 	for reason, n := range counts {

@@ -61,6 +61,8 @@ it ends, or when it has not read the database for --withdraw-after.`,
 			if err != nil {
 				return &usageError{err}
 			}
+			t := config.Template
+			d.log.Info("starting", "router", config.Router, "chassis", config.Chassis, "vni", t.VNI, "rd", t.Distinguisher, "rt", t.Targets)
 			return agent.Run(ctx)
 		})
 	}

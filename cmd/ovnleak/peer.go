@@ -39,6 +39,8 @@ func parsePeer(text string) (p speaker.Peer, err error) {
 			p.Local, err = netip.ParseAddr(value)
 		case "password-file":
 			p.Password, err = readPassword(value)
+		case "password":
+			err = errors.New("others can read a command line; put it in a file, and give password-file=FILE")
 		case "multihop":
 			hops, badHops := strconv.ParseUint(value, 10, 8)
 			if p.Multihop = uint8(hops); badHops != nil || hops == 0 {

@@ -163,7 +163,7 @@ func addRulesFlags(cmd *cobra.Command) *speaker.Rules {
 }
 
 // resolveNetworks replaces names by IDs. Any tenant can name a network "public",
-// so a name counts only for one that could be external.
+// so only those that could be external count.
 func resolveNetworks(cloud *neutron.Cloud, rules speaker.Rules) (speaker.Rules, error) {
 	external := map[string]bool{}
 	for _, r := range cloud.Routers {
@@ -174,12 +174,12 @@ func resolveNetworks(cloud *neutron.Cloud, rules speaker.Rules) (speaker.Rules, 
 	refs := rules.GatewayNetworks
 	rules.GatewayNetworks = nil
 	for _, ref := range refs {
-		ids := []string{cloud.Networks[strings.ToLower(ref)].ID}
-		if ids[0] == "" {
-			ids = slices.DeleteFunc(slices.Sorted(maps.Keys(cloud.Networks)), func(id string) bool {
-				n := cloud.Networks[id]
-				return ref == "" || n.Name != ref || n.Type == leak.Geneve && !external[id]
-			})
+		ids := slices.DeleteFunc(slices.Sorted(maps.Keys(cloud.Networks)), func(id string) bool {
+			n := cloud.Networks[id]
+			return ref == "" || n.Name != ref && !strings.EqualFold(id, ref) || n.Type == leak.Geneve && !external[id]
+		})
+		if id := strings.ToLower(ref); slices.Contains(ids, id) {
+			ids = []string{id}
 		}
 		switch len(ids) {
 		case 0:
