@@ -14,11 +14,11 @@ import (
 	"github.com/ovnleak/ovnleak/internal/release"
 )
 
-// ourCommands returns the root and each command that does work, in the order of help.
+// ourCommands returns each command that does work or has flags, in the order of help.
 func ourCommands() (all []*cobra.Command) {
 	walk(newRootCommand(&app{stdout: io.Discard, stderr: io.Discard}), func(cmd *cobra.Command) {
 		cobras := cmd.Name() == "help" || strings.HasPrefix(cmd.CommandPath(), "ovnleak completion")
-		if !cobras && (!cmd.HasParent() || !cmd.HasSubCommands()) {
+		if !cobras && (cmd.HasPersistentFlags() || !cmd.HasSubCommands()) {
 			all = append(all, cmd)
 		}
 	})
