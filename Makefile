@@ -16,6 +16,10 @@ BENCHTIME ?= 7x
 BENCHED = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func Benchmark' .)))
 MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -not -path './.*')))
 
+# Whatever is built without the race detector is built one way, here and in the
+# tests, so that each package is compiled once for all of it.
+PLAIN := CGO_ENABLED=0 GOFLAGS=-trimpath
+
 # each runs a command in every module, and fails at the end if any run did.
 each = status=0; for module in $(MODULES); do (cd $$module && $(1)) || status=1; done; exit $$status
 
@@ -40,13 +44,13 @@ dist:
 	@name=ovnleak-$$(git describe --always --dirty 2>/dev/null || echo devel)-$$(go env GOOS)-$$(go env GOARCH); \
 	stage='$(DIST)'/$$name; trap 'rm -rf "$$stage"' EXIT; \
 	mkdir -p "$$stage/docs"; cp README.md CONTRIBUTING.md "$$stage"; cp docs/*.md "$$stage/docs"; \
-	CGO_ENABLED=0 go build -trimpath -o "$$stage/" ./cmd/ovnleak; \
+	$(PLAIN) go build -o "$$stage/" ./cmd/ovnleak; \
 	tar -C '$(DIST)' --owner=0 --group=0 -czf "$$stage.tar.gz" "$$name"; \
 	(cd '$(DIST)' && sha256sum "$$name.tar.gz") > "$$stage.tar.gz.sha256"; \
 	echo "$$stage.tar.gz"
 
 lint:
-	$(call each,go vet ./...)
+	$(call each,$(PLAIN) go vet ./...)
 	@unformatted=$$(gofmt -l .); [[ -z $$unformatted ]] || { echo 'run gofmt -w on:' $$unformatted >&2; exit 1; }
 	$(call each,go mod tidy -diff)
-	$(call each,$(GOLANGCI_LINT) run --config '$(CURDIR)/.golangci.yml' ./...)
+	$(call each,$(PLAIN) $(GOLANGCI_LINT) run --config '$(CURDIR)/.golangci.yml' ./...)
