@@ -65,7 +65,8 @@ func (o *LeakedSubnet) DeepCopyObject() runtime.Object { return o.DeepCopy() }
 
 // DeepCopyObject implements [runtime.Object].
 func (l *LeakedSubnetList) DeepCopyObject() runtime.Object {
-	out := &LeakedSubnetList{TypeMeta: l.TypeMeta, ListMeta: *l.ListMeta.DeepCopy(), Items: slices.Clone(l.Items)}
+	out := &LeakedSubnetList{TypeMeta: l.TypeMeta, Items: slices.Clone(l.Items)}
+	l.DeepCopyInto(&out.ListMeta)
 	for i := range l.Items {
 		out.Items[i] = *l.Items[i].DeepCopy()
 	}
