@@ -29,7 +29,8 @@ type Network struct {
 	CIDRs  []netip.Prefix // optional: all its subnets, for the sibling rules
 }
 
-// Router is the tenant router that carries a subnet's traffic.
+// Router is the tenant router that carries a subnet's traffic. Admission takes
+// the host's word for it. Only an audit checks who holds the gateways.
 type Router struct {
 	ID       string       // empty: the subnet is attached to no router
 	Gateways []netip.Addr // its addresses on the external network

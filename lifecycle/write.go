@@ -57,6 +57,7 @@ func enabling(subnets []leak.Subnet) intent {
 
 // Disable ends the leaks of these subnets, whoever owns them. A subnet that is
 // not leaked is no error, and neither is a switch or BGP router that is gone.
+// It writes even then, so that no earlier call can commit late and undo it.
 func (m *Manager) Disable(ctx context.Context, subnetIDs ...string) (Result, error) {
 	return m.change(ctx, "Disable", fromCache, func(context.Context, *planner.State) (intent, error) { return disabling(subnetIDs...) })
 }
@@ -74,10 +75,11 @@ func validateIDs(what string, ids ...string) error {
 	return nil
 }
 
-// Reconcile makes one subnet leaked or not, as want says. A refusal, or an
-// error from want, leaves an existing leak as it is. A leak whose router has
-// only lost or changed its gateway is never refused: it follows as it would a
-// [GatewaySet], with warnings.
+// Reconcile makes one subnet leaked or not, as want says, whoever owns its leak.
+// A refusal, or an error from want, writes nothing: an existing leak stays, and
+// the route of one that ended with its switch waits for a Sync or Repair. A leak
+// whose router has only lost or changed its gateway is never refused: it follows
+// as it would a [GatewaySet], with warnings.
 //
 // want is called on every attempt, after the ledger's revision is read, so a
 // retry never replays stale intent. It must not call a method of m that writes.
@@ -112,7 +114,8 @@ func (m *Manager) Reconcile(ctx context.Context, subnetID string, want func(cont
 // any leak that it has, and does not stop the rest. That leak still follows its
 // router's gateway, so that it never points at an address that was given up.
 //
-// want is called as in [Manager.Reconcile].
+// To keep the leak of a subnet that the host cannot read now, return it with
+// only its ID, which is refused. want is called as in [Manager.Reconcile].
 func (m *Manager) Sync(ctx context.Context, want func(context.Context) ([]leak.Subnet, error)) (Result, error) {
 	var refused map[string]error
 	res, err := m.change(ctx, "Sync", fromDatabase, func(ctx context.Context, _ *planner.State) (intent, error) {
@@ -148,7 +151,9 @@ func (m *Manager) Repair(ctx context.Context) (Result, error) {
 // Settings that would break a leak are refused.
 //
 // If the ledger is lost, Configure rebuilds it from the routes. edit then
-// starts from the zero settings, in the advertise mode that the rows show.
+// starts from the zero settings, in the advertise mode that the rows show. So
+// a host that does not set them all should first see that [Manager.Settings]
+// succeeds, or it would drop the others, such as the reserved ranges.
 func (m *Manager) Configure(ctx context.Context, edit func(*leak.Settings)) (Result, error) {
 	return m.change(ctx, "Configure", fromDatabase, func(context.Context, *planner.State) (intent, error) {
 		if edit == nil {

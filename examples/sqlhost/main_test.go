@@ -21,7 +21,7 @@ import (
 
 // Each sh block runs, and must print exactly the text block that directly follows it.
 func TestTheREADMERunsOnRealOVN(t *testing.T) {
-	t.Parallel()
+	lab.BuildPlainly(t)
 	lab.Tool(t, "curl")
 	ovn, dir := lab.Start(t, lab.Options{}), t.TempDir()
 	self, err := os.Executable()
@@ -42,7 +42,6 @@ func TestTheREADMERunsOnRealOVN(t *testing.T) {
 	shell := exec.CommandContext(ctx, lab.Tool(t, "bash"), "-c", script)
 	shell.Cancel = func() error { return shell.Process.Signal(syscall.SIGTERM) } // so that its trap ends the server
 	shell.Dir, shell.WaitDelay = dir, time.Minute
-	lab.BuildPlainly(t)
 	shell.Env = append(os.Environ(), "OVN_NB_DB="+ovn.NB, "OVN_SB_DB="+ovn.SB, "OVN_RUNDIR="+ovn.Dir, "no_proxy=127.0.0.1",
 		"PATH="+filepath.Dir(lab.Tool(t, "ovn-nbctl"))+":"+os.Getenv("PATH"))
 	stderr, err := shell.CombinedOutput()
