@@ -9,25 +9,26 @@
 SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 
-GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+GOLANGCI_LINT ?= $(shell scripts/golangci-lint.sh)
 DIST ?= dist
 BENCH ?= .
 BENCHTIME ?= 7x
 BENCHED = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func Benchmark' .)))
 MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -not -path './.*')))
 
-# Whatever is built without the race detector is built one way, here and in the
-# tests, so that each package is compiled once for all of it.
-PLAIN := CGO_ENABLED=0 GOFLAGS=-trimpath
+# Compiling is most of a first run. So the tests, what they build and the linters
+# all build one way, and share it. The examples' large dependencies go unoptimised.
+QUICK := k8s.io sigs.k8s.io modernc.org
+CHECKED := GORACE=atexit_sleep_ms=0 GOFLAGS="-race -gcflags=all=-dwarf=false $(QUICK:%='-gcflags=%/...=-N -l -dwarf=false')"
 
-# each runs a command in every module, and fails at the end if any run did.
-each = status=0; for module in $(MODULES); do (cd $$module && $(1)) || status=1; done; exit $$status
+# each runs a command in each of some modules, and fails at the end if any run did.
+each = status=0; for module in $(1); do (cd $$module && $(2)) || status=1; done; exit $$status
 
 .PHONY: test lint bench lab dist
 
 test:
 	@scripts/setup-ovn.sh || echo 'Tests that need a missing program will be skipped, or fail if CI is set.' >&2
-	@($(call each,go test -race -count=1 -json $(TESTFLAGS) ./...)) | go run ./internal/lab/testreport
+	@($(call each,$(MODULES),$(CHECKED) go test -vet=off -count=1 -json $(TESTFLAGS) ./...)) | go run ./internal/lab/testreport
 
 # ovn-nbctl's command line is as long as the stack's limit allows.
 bench:
@@ -44,13 +45,13 @@ dist:
 	@name=ovnleak-$$(git describe --always --dirty 2>/dev/null || echo devel)-$$(go env GOOS)-$$(go env GOARCH); \
 	stage='$(DIST)'/$$name; trap 'rm -rf "$$stage"' EXIT; \
 	mkdir -p "$$stage/docs"; cp README.md CONTRIBUTING.md "$$stage"; cp docs/*.md "$$stage/docs"; \
-	$(PLAIN) go build -o "$$stage/" ./cmd/ovnleak; \
+	CGO_ENABLED=0 go build -trimpath -o "$$stage/" ./cmd/ovnleak; \
 	tar -C '$(DIST)' --owner=0 --group=0 -czf "$$stage.tar.gz" "$$name"; \
 	(cd '$(DIST)' && sha256sum "$$name.tar.gz") > "$$stage.tar.gz.sha256"; \
 	echo "$$stage.tar.gz"
 
+# The examples come first, so that a make test beside it finds them compiled.
 lint:
-	$(call each,$(PLAIN) go vet ./...)
 	@unformatted=$$(gofmt -l .); [[ -z $$unformatted ]] || { echo 'run gofmt -w on:' $$unformatted >&2; exit 1; }
-	$(call each,go mod tidy -diff)
-	$(call each,$(PLAIN) $(GOLANGCI_LINT) run --config '$(CURDIR)/.golangci.yml' ./...)
+	@linter='$(GOLANGCI_LINT)'; $(call each,$(filter-out ./,$(MODULES)) ./,echo "lint $$module" && go mod tidy -diff && \
+		$(CHECKED) go vet ./... && $(CHECKED) "$$linter" run --config '$(CURDIR)/.golangci.yml' ./...)

@@ -136,7 +136,6 @@ ovnleak() {
 func TestCommandsRun(t *testing.T) {
 	checkout, err := filepath.Abs(root)
 	require.NoError(t, err)
-	lab.BuildPlainly(t)
 	bin := t.TempDir()
 	path := bin + ":" + filepath.Dir(lab.Tool(t, "ovn-nbctl")) + ":" + os.Getenv("PATH")
 	lab.Tool(t, "curl")

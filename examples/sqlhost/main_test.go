@@ -21,7 +21,7 @@ import (
 
 // Each sh block runs, and must print exactly the text block that directly follows it.
 func TestTheREADMERunsOnRealOVN(t *testing.T) {
-	lab.BuildPlainly(t)
+	t.Parallel()
 	lab.Tool(t, "curl")
 	ovn, dir := lab.Start(t, lab.Options{}), t.TempDir()
 	self, err := os.Executable()

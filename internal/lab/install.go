@@ -130,10 +130,3 @@ func cachePrefix() string {
 	userCache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(os.Getenv("HOME"), ".cache"))
 	return filepath.Join(cmp.Or(os.Getenv("OVNLEAK_CACHE"), filepath.Join(userCache, "ovnleak")), "trixie")
 }
-
-// BuildPlainly makes the go commands that a test runs build as the Makefile's
-// do, so that they share its build cache.
-func BuildPlainly(t testing.TB) {
-	t.Setenv("CGO_ENABLED", "0")
-	t.Setenv("GOFLAGS", "-trimpath")
-}

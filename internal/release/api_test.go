@@ -17,12 +17,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ovnleak/ovnleak/internal/lab"
 	"github.com/ovnleak/ovnleak/internal/release"
 )
 
 func TestReleasedAPI(t *testing.T) {
-	lab.BuildPlainly(t)
 	exports := map[string]string{}
 	var public []string
 	for line := range strings.Lines(run(t, root, nil, "go", "list", "-deps", "-export", "-f", "{{.ImportPath}} {{.Name}} {{.Export}}", "./...")) {
