@@ -45,6 +45,7 @@ dist:
 	@name=ovnleak-$$(git describe --always --dirty 2>/dev/null || echo devel)-$$(go env GOOS)-$$(go env GOARCH); \
 	stage='$(DIST)'/$$name; trap 'rm -rf "$$stage"' EXIT; \
 	mkdir -p "$$stage/docs"; cp README.md CONTRIBUTING.md "$$stage"; cp docs/*.md "$$stage/docs"; \
+	find examples -regextype egrep -regex '.*\.(go|mod|sum|md|sql|yaml)' -exec cp --parents -t "$$stage" {} +; \
 	CGO_ENABLED=0 GOFLAGS=-trimpath go build -o "$$stage/" ./cmd/ovnleak; \
 	tar -C '$(DIST)' --owner=0 --group=0 -czf "$$stage.tar.gz" "$$name"; \
 	(cd '$(DIST)' && sha256sum "$$name.tar.gz") > "$$stage.tar.gz.sha256"; \

@@ -62,7 +62,7 @@ func files(t *testing.T, suffix string) map[string]string {
 	return found
 }
 
-// manual leaves out the examples' pages, which their own modules test.
+// manual leaves out the examples' pages, whose commands need their own modules.
 func manual(t *testing.T) map[string]string {
 	pages := files(t, ".md")
 	for path := range pages {
@@ -120,7 +120,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 }
 
 // prelude makes go and make work from a scratch folder. What would take minutes,
-// or dial the manual's made-up BGP peers, only has its arguments checked.
+// or dial the manual's made-up BGP peers, only has its targets or flags parsed.
 const prelude = `
 set -euo pipefail
 trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT
@@ -161,6 +161,7 @@ func TestCommandsRun(t *testing.T) {
 					script += fmt.Sprintf("{\n%s} > %d.out\n", b.text, i)
 				}
 			}
+			script += `if [[ -n ${!:-} ]]; then kill $!; wait $!; fi # a server must have kept running`
 			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 			defer cancel()
 			shell := exec.CommandContext(ctx, lab.Tool(t, "bash"), "-c", script)

@@ -10,6 +10,7 @@ import (
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/ovnfake"
+	"github.com/ovnleak/ovnleak/topology"
 )
 
 // logTB lets an example build a cloud without a *testing.T.
@@ -126,4 +127,58 @@ func ExampleManager_Configure() {
 	}
 	fmt.Println("advertised:", nb.Routes("bgp-lr-main"))
 	// Output: advertised: [10.0.1.0/24 203.0.113.1/32]
+}
+
+func ExampleManager_Init() {
+	m, err := lifecycle.New(ovnfake.New(), lifecycle.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	result, err := m.Init(context.Background(), topology.Base{
+		PhysicalNetwork: "physnet1",
+		Addresses:       []netip.Prefix{netip.MustParsePrefix("203.0.113.1/24")},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(result.Plan)
+	// Output:
+	// 1. add router "bgp-lr-main"
+	// 2. add router port "bgp-lr-main-provider"
+	// 3. add switch "bgp-lr-main-interconnect"
+	// 4. add switch port "bgp-lr-main-interconnect-router"
+	// 5. add switch port "bgp-lr-main-interconnect-localnet"
+}
+
+func ExampleManager_Reconcile() {
+	_, m, web := exampleCloud()
+	store := map[string]leak.Subnet{"web": web}
+	want := func(context.Context) (leak.Subnet, bool, error) {
+		s, leaked := store["web"] // read here, so that a retry reads again
+		return s, leaked, nil
+	}
+	for range 2 {
+		result, err := m.Reconcile(context.Background(), "web", want)
+		fmt.Println("added", len(result.Added), "removed", len(result.Removed), err)
+		delete(store, "web")
+	}
+	// Output:
+	// added 1 removed 0 <nil>
+	// added 0 removed 1 <nil>
+}
+
+func ExampleManager_Repair() {
+	nb, m, web := exampleCloud()
+	if _, err := m.Enable(context.Background(), web); err != nil {
+		log.Fatal(err)
+	}
+	ovnfake.NewCloud(logTB{log.Default()}, nb).WipeRoutes("bgp-lr-main")
+
+	result, err := m.Repair(context.Background())
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(result.Plan)
+	// Output:
+	// 1. add route 10.0.1.0/24 via 203.0.113.10 on "bgp-lr-main-provider"
 }

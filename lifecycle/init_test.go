@@ -2,6 +2,7 @@ package lifecycle_test
 
 import (
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
@@ -32,7 +33,9 @@ func TestInitLeadsFromAnEmptyDatabaseToAnAdvertisedRoute(t *testing.T) {
 	require.Equal(t, 5, steps(m.Init(t.Context(), base)))
 	steps(m.Apply(t.Context(), leak.Settings{Advertise: leak.Prefixes}, []leak.Subnet{rigS}))
 	require.Equal(t, []netip.Prefix{rigS.CIDR}, ovn.Advertised(t, mainRouter))
-	require.Equal(t, "42", ovn.SBCtl(t, "--bare", "--columns=tunnel_key", "find", "Datapath_Binding", "external_ids:name="+mainRouter))
+	key := ovn.SBCtl(t, "--bare", "--columns=tunnel_key", "find", "Datapath_Binding", "external_ids:name="+mainRouter)
+	require.Equal(t, strings.HasPrefix(ovn.Version, "25."), key == "42", "only an OVN that goes by the key gets one")
+	require.Equal(t, `"42"`, ovn.NBCtl(t, "get", wire.Router, mainRouter, "options:dynamic-routing-vrf-id"))
 	require.Zero(t, steps(m.Repair(t.Context())), "a repair leaves the base alone")
 
 	// A host's clean-up deletes the router. Its switch is reused, and the leak returns.
@@ -60,13 +63,21 @@ func TestTwoInitsAtOnceMakeOneRouter(t *testing.T) {
 
 func TestInitRefuses(t *testing.T) {
 	r := &rig{test: t, db: ovnfake.New()}
+	addresses := func(texts ...string) func(*topology.Base) {
+		return func(b *topology.Base) { b.Addresses = mapEach(texts, netip.MustParsePrefix) }
+	}
 	for want, edit := range map[string]func(*topology.Base){
-		"no address":     func(b *topology.Base) { b.Addresses = nil },
-		"is a network":   func(b *topology.Base) { b.Addresses = []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24")} },
-		"not a prefix":   func(b *topology.Base) { b.Addresses = []netip.Prefix{{}} },
-		"name is empty":  func(b *topology.Base) { b.PhysicalNetwork = "" },
-		"not a VLAN":     func(b *topology.Base) { b.VLAN = 4095 },
-		"kernel's own 2": func(b *topology.Base) { b.VRF = 254 },
+		"no address":       func(b *topology.Base) { b.Addresses = nil },
+		"is a network":     addresses("203.0.113.0/24"),
+		"not a prefix":     func(b *topology.Base) { b.Addresses = []netip.Prefix{{}} },
+		"name is empty":    func(b *topology.Base) { b.PhysicalNetwork = "" },
+		"reaches no":       addresses("203.0.113.1/32"),
+		"broadcast":        addresses("203.0.113.255/24"),
+		"two lengths":      addresses("203.0.113.1/24", "203.0.113.1/25"),
+		"no unicast":       addresses("203.0.113.1/2"),
+		"before the colon": func(b *topology.Base) { b.PhysicalNetwork = "physnet1:br-ex" },
+		"not a VLAN":       func(b *topology.Base) { b.VLAN = 4095 },
+		"kernel's own 2":   func(b *topology.Base) { b.VRF = 254 },
 	} {
 		b := base
 		edit(&b)

@@ -26,7 +26,7 @@ func (m *Manager) Ping(ctx context.Context) (err error) {
 	}
 	return &leak.Error{
 		Cause: leak.ErrNoBGPRouter, Problem: fmt.Sprintf("there is no BGP router %q", m.cfg.Router),
-		Remedy: "check its name and the database's address, or create it",
+		Remedy: "check its name and the database's address, or create it with init",
 	}
 }
 

@@ -14,8 +14,9 @@ import (
 // on, and a port on a switch of its own that joins the provider network. If a
 // router has that name, Init leaves it alone and returns an empty plan.
 //
-// The router's way to the fabric is the operator's to add. Nothing in this
-// module deletes what Init made.
+// The router's way to the fabric is the operator's to add. No other call
+// changes what Init made. If the router is deleted, Init keeps the switch and
+// makes its two ports anew, and [Manager.Repair] then restores the leaks.
 func (m *Manager) Init(ctx context.Context, base topology.Base) (_ Result, err error) {
 	c := m.begin("Init")
 	defer c.end(&err)

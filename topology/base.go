@@ -13,8 +13,8 @@ type Base struct {
 	// Addresses are the router's own on that network, such as 203.0.113.1/24:
 	// the tenant routers' default gateway in each family.
 	Addresses []netip.Prefix
-	// VRF is the kernel table that ovn-controller fills with the routes. It is
-	// also requested as the router's tunnel key, which is what OVN 25.03 goes
-	// by, so no other datapath should have that key. Zero leaves both to OVN.
+	// VRF is the kernel table that ovn-controller fills with the routes. OVN
+	// before 26.03 may go by the router's tunnel key, so there that is requested
+	// too, and northd renumbers a datapath that had it. Zero leaves it to OVN.
 	VRF int
 }

@@ -89,7 +89,18 @@ func (a *app) apply(ctx context.Context, s session, file manifest.File) (none li
 	if err != nil {
 		return none, err
 	}
-	wanted := file.Resolve(manifest.Cloud{Owner: a.owner, Leaks: leaks, Candidates: cloud.Candidates})
+	others := map[string][]leak.Subnet{}
+	for _, l := range leaks {
+		if embedded(l) {
+			subnet := l.Subnet()
+			if l.GatewayLost {
+				subnet.Router.Gateways = nil // or applying would bring it back
+			}
+			others[l.SubnetID] = []leak.Subnet{subnet}
+		}
+	}
+	candidates := func(id string) []leak.Subnet { return append(cloud.Candidates(id), others[id]...) }
+	wanted := file.Resolve(manifest.Cloud{Owner: a.owner, Leaks: leaks, Candidates: candidates})
 	if n := len(wanted.Refusals); n > 0 {
 		for _, refusal := range wanted.Refusals {
 			fmt.Fprintln(a.stderr, "ovnleak:", safe(refusal.Error()))

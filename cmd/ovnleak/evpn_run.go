@@ -73,7 +73,7 @@ func addAgentFlags(cmd *cobra.Command) *agentFlags {
 	a := &agentFlags{config: evpn.Config{WithdrawAfter: evpn.DefaultWithdrawAfter}}
 	c, t, f := &a.config, &a.config.Template, cmd.Flags()
 	f.StringVar(&c.Chassis, "chassis", "", "this chassis's `NAME`, which is Open vSwitch's system-id (required)")
-	f.Uint32Var(&t.VNI, "vni", 0, "the `VNI` of the router's VRF (required)")
+	addDecimal(cmd, &t.VNI, "vni", "the `VNI` of the router's VRF (required)")
 	f.Func("vtep", "this chassis's VXLAN `ADDRESS`, the routes' next hop (required)", func(text string) (err error) {
 		t.VTEP, err = netip.ParseAddr(text)
 		return err

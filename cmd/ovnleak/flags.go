@@ -33,6 +33,18 @@ func addBareFlag(cmd *cobra.Command, name, usage string, given func()) {
 	})
 }
 
+// addDecimal gives cmd a flag for a whole number. pflag's own would read 0101 as octal.
+func addDecimal[N int | uint32](cmd *cobra.Command, n *N, name, usage string) {
+	cmd.Flags().Func(name, usage, func(text string) error {
+		parsed, err := strconv.ParseUint(text, 10, 31)
+		if err != nil {
+			return errors.New("give a whole number, in decimal")
+		}
+		*n = N(parsed)
+		return nil
+	})
+}
+
 // requireFlags makes it a usage error to leave out any of these flags.
 func requireFlags(cmd *cobra.Command, names ...string) {
 	for _, name := range names {

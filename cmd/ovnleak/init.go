@@ -19,8 +19,11 @@ func newInitCommand(a *app) *cobra.Command {
 		Use:   "init --physical-network NAME --address ADDRESS/LENGTH...",
 		Short: "Create the BGP router, in a cloud that has none",
 		Long: `Create the BGP router, with a port on the provider network, where the tenant
-routers have their gateways. If the router exists it is left alone, whatever
-the flags say. Its uplink to the fabric is yours to add.`,
+routers have their gateways. If the router exists it is left alone, even
+if it differs from the flags. Its uplink to the fabric is yours to add.
+
+To correct a mistake, delete the router with ovn-nbctl lr-del, run init again,
+add the uplink again, and run repair to restore any leaks.`,
 		Example: `  ovnleak init --physical-network physnet1 --address 203.0.113.1/24
   ovnleak init --physical-network physnet1 --vlan 101 --vrf 42 \
     --address 203.0.113.1/24 --address 2001:db8::1/64 --dry-run`,
@@ -30,8 +33,8 @@ the flags say. Its uplink to the fabric is yours to add.`,
 	var base topology.Base
 	f := cmd.Flags()
 	f.StringVar(&base.PhysicalNetwork, "physical-network", "", "the provider network's `NAME` in ovn-bridge-mappings (required)")
-	f.IntVar(&base.VLAN, "vlan", 0, "the provider network's VLAN `TAG`")
-	f.IntVar(&base.VRF, "vrf", 0, "the kernel `TABLE` for the routes, which is also requested as the router's tunnel key")
+	addDecimal(cmd, &base.VLAN, "vlan", "the provider network's VLAN `TAG`")
+	addDecimal(cmd, &base.VRF, "vrf", "the kernel `TABLE` for the routes; before OVN 26.03 the router also takes this tunnel key from whoever has it")
 	f.Func("address", "the router's `ADDRESS/LENGTH` on the provider network (required, repeatable)", func(text string) error {
 		p, err := netip.ParsePrefix(text)
 		if err != nil {

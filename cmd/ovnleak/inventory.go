@@ -109,7 +109,9 @@ func (inv *inventory) status(ctx context.Context, ids ...string) ([]subnetStatus
 	statuses := make([]subnetStatus, len(ids))
 	for i, c := range choices {
 		s := inv.cloud.Subnets[ids[i]]
-		if inv.stray[s.ID] {
+		if embedded(c.Leak) {
+			c.Refusal = nil
+		} else if inv.stray[s.ID] {
 			c.Refusal = &leak.Error{
 				SubnetID: s.ID, Cause: errNotInNeutron,
 				Problem: "Neutron's rows no longer show it", Remedy: "stop leaking it, or attach it to a router again",
@@ -119,11 +121,17 @@ func (inv *inventory) status(ctx context.Context, ids ...string) ([]subnetStatus
 		status.network.ID = s.NetworkID
 		routerID := cmp.Or(c.Leak.RouterID, c.Subnet.Router.ID)
 		status.router = neutron.Router{ID: routerID, Name: inv.cloud.Routers[routerID].Name}
-		status.trouble = trouble(c.Leak, s, inv.cloud.Routers[routerID])
+		if !embedded(c.Leak) {
+			status.trouble = trouble(c.Leak, s, inv.cloud.Routers[routerID])
+		}
 		statuses[i] = status
 	}
 	return statuses, nil
 }
+
+// embedded reports whether some other host made a leak, of a switch that is not
+// Neutron's. Neutron's rows say nothing about it.
+func embedded(l leak.Leak) bool { return l.SubnetID != "" && l.Switch != "neutron-"+l.NetworkID }
 
 // trouble judges the router that a subnet is leaked through, or would be. A
 // refusal is about the best of its routers, which may be another.

@@ -81,6 +81,7 @@ func enable(ctx context.Context, inv *inventory, ids []string) (lifecycle.Result
 	var warnings []leak.Finding
 	for _, s := range statuses {
 		switch reason, problem, remedy := s.refusal(); {
+		case embedded(s.Leak): // only its host knows what it should be
 		case !s.Leaked && errors.Is(s.Refusal, errNotInNeutron):
 			return lifecycle.Result{}, s.Refusal
 		case !s.Leaked || s.Refusal == nil:

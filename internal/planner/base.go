@@ -1,10 +1,12 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
@@ -32,7 +34,15 @@ const (
 	baseSwitch
 	baseSwitchPort
 	baseLocalnet
+
+	// Its other results.
+	baseGlobal
+	baseAllRouters
+	baseAllSwitches
+	baseNamesakes // and on: a port's name is unique among both kinds of port
 )
+
+const optVRF, optTunnelKey = "dynamic-routing-vrf-id", "requested-tnl-key"
 
 type baseRow struct{ noun, table, name string }
 
@@ -48,16 +58,68 @@ func baseRows(router string) []baseRow {
 
 // QueryBase returns the transaction whose results [Base.Plan] takes.
 func QueryBase(router string) (ops []ovsdb.Operation) {
-	for _, r := range baseRows(router) {
+	rows := baseRows(router)
+	for _, r := range rows {
 		ops = append(ops, wire.Select(r.table, []string{"external_ids"}, wire.Equal("name", r.name)))
 	}
-	return ops
+	name := []string{"name"}
+	return append(ops,
+		wire.Select(wire.Global, []string{"options"}),
+		wire.Select(wire.Router, []string{"name", "options"}),
+		wire.Select(wire.Switch, []string{"name", "other_config"}),
+		wire.Select(wire.SwitchPort, name, wire.Equal("name", rows[baseRouterPort].name)),
+		wire.Select(wire.RouterPort, name, wire.Equal("name", rows[baseSwitchPort].name)),
+		wire.Select(wire.RouterPort, name, wire.Equal("name", rows[baseLocalnet].name)))
+}
+
+func nameTaken(noun, name string) error {
+	return &leak.Error{
+		Cause: leak.ErrNameTaken, Problem: fmt.Sprintf("the new BGP router needs the name of %s %q, which is someone else's", noun, name),
+		Remedy: "rename that, or give the BGP router another name",
+	}
+}
+
+// options gives the router no list of what to redistribute, so that it
+// advertises the leaks and nothing else.
+func (b Base) options(results []ovsdb.OperationResult) (map[string]string, error) {
+	options := map[string]string{optDynamicRouting: "true", "mac_binding_age_threshold": macAge}
+	if b.VRF == 0 {
+		return options, nil
+	}
+	vrf := strconv.Itoa(b.VRF)
+	options[optVRF], options[optTunnelKey] = vrf, vrf
+	for _, global := range wire.Rows(results[baseGlobal]) {
+		// Only some releases of 2025 go by the key, and northd renumbers whoever had it.
+		if version := global.Key("options", optVersion); version != "" && !strings.HasPrefix(version, "25.") {
+			delete(options, optTunnelKey)
+		}
+	}
+	_, keyed := options[optTunnelKey]
+	for _, r := range slices.Concat(wire.Rows(results[baseAllRouters]), wire.Rows(results[baseAllSwitches])) {
+		table := cmp.Or(r.Key("options", optVRF), r.Key("options", optTunnelKey))
+		if table == vrf || keyed && cmp.Or(r.Key("options", optTunnelKey), r.Key("other_config", optTunnelKey)) == vrf {
+			return nil, &leak.Error{
+				Cause: leak.ErrNameTaken, Problem: fmt.Sprintf("%q has %s as its VRF or tunnel key", r.String("name"), vrf),
+				Remedy: "choose another VRF",
+			}
+		}
+	}
+	return options, nil
 }
 
 // Plan returns the transaction that creates the router, or nothing if it exists.
 // It reuses a switch of ours that outlived an earlier router.
 func (b Base) Plan(router string, results []ovsdb.OperationResult) (plan Plan, err error) {
 	if err := b.validate(); err != nil || len(results[baseRouter].Rows) > 0 {
+		return plan, err
+	}
+	for _, result := range results[baseNamesakes:] {
+		if ports := wire.Rows(result); len(ports) > 0 {
+			return plan, nameTaken("port", ports[0].String("name"))
+		}
+	}
+	options, err := b.options(results)
+	if err != nil {
 		return plan, err
 	}
 	say := func(action string, r baseRow) {
@@ -70,10 +132,7 @@ func (b Base) Plan(router string, results []ovsdb.OperationResult) (plan Plan, e
 		uuids[i] = wire.NewUUID()
 		for _, found := range wire.Rows(results[i]) {
 			if i == baseRouterPort || found.Key("external_ids", ledger.MarkKind) != ledger.KindBase {
-				return Plan{}, &leak.Error{
-					Cause: leak.ErrNameTaken, Problem: fmt.Sprintf("the new BGP router needs the name of %s %q, which is someone else's", r.noun, r.name),
-					Remedy: "rename that, or give the BGP router another name",
-				}
+				return Plan{}, nameTaken(r.noun, r.name)
 			}
 			if i > baseSwitch {
 				leftover = append(leftover, found.UUID())
@@ -89,7 +148,7 @@ func (b Base) Plan(router string, results []ovsdb.OperationResult) (plan Plan, e
 		plan.guards = append(plan.guards, wire.Absent(wire.Switch, "name", rows[baseSwitch].name))
 	}
 
-	for i, columns := range b.columns(rows, uuids) {
+	for i, columns := range b.columns(rows, uuids, options) {
 		if i == baseSwitch && len(results[i].Rows) > 0 {
 			mutations := []ovsdb.Mutation{wire.Add("ports", columns["ports"])}
 			if len(leftover) > 0 {
@@ -109,13 +168,7 @@ func (b Base) Plan(router string, results []ovsdb.OperationResult) (plan Plan, e
 	return plan, nil
 }
 
-// columns gives the router no list of what to redistribute, so that it
-// advertises the leaks and nothing else.
-func (b Base) columns(rows []baseRow, uuids []string) []ovsdb.Row {
-	options := map[string]string{optDynamicRouting: "true", "mac_binding_age_threshold": macAge}
-	if b.VRF != 0 {
-		options["dynamic-routing-vrf-id"], options["requested-tnl-key"] = strconv.Itoa(b.VRF), strconv.Itoa(b.VRF)
-	}
+func (b Base) columns(rows []baseRow, uuids []string, options map[string]string) []ovsdb.Row {
 	var networks []string
 	for _, p := range b.Addresses {
 		networks = append(networks, p.String())
@@ -146,14 +199,25 @@ func (b Base) validate() error {
 		return bad("give 1 to 4094, or 0 for none", "%d is not a VLAN", b.VLAN)
 	case b.VRF < 0 || b.VRF >= 1<<24-1<<16 || 253 <= b.VRF && b.VRF <= 255:
 		return bad("give 1 to 16711679, but not the kernel's own 253 to 255", "%d cannot be the VRF's table", b.VRF)
+	case strings.ContainsAny(b.PhysicalNetwork, ":,"):
+		return bad("give only the part of its bridge mapping before the colon", "%.255q is not a physical network's name", b.PhysicalNetwork)
 	}
-	for _, p := range b.Addresses {
-		if p.IsValid() && p == p.Masked() && p.Addr().BitLen()-p.Bits() > 1 {
-			return bad("give the router's own address on it, like 203.0.113.1/24", "%v is a network, not an address", p)
+	for i, p := range b.Addresses {
+		const remedy = "give the router's own address and the network's length, like 203.0.113.1/24"
+		switch a, roomy := p.Addr(), p.Addr().BitLen()-p.Bits() > 1; {
+		case !p.IsValid():
+			return bad(remedy, "an address is not a prefix")
+		case p.IsSingleIP():
+			return bad(remedy, "%v reaches no tenant router", p)
+		case roomy && p == p.Masked():
+			return bad(remedy, "%v is a network, not an address", p)
+		case roomy && a.Is4() && !p.Contains(a.Next()):
+			return bad(remedy, "%v is a broadcast address", p)
+		case slices.ContainsFunc(b.Addresses[:i], func(q netip.Prefix) bool { return q.Addr() == a && q != p }):
+			return bad(remedy, "%v is given with two lengths", a)
+		case (leak.Settings{Providers: map[string][]netip.Prefix{"provider": {p}}}).Validate() != nil:
+			return bad(remedy, "%v is on no unicast network", p)
 		}
-	}
-	if err := (leak.Settings{Providers: map[string][]netip.Prefix{"provider": b.Addresses}}).Validate(); err != nil {
-		return err
 	}
 	return leak.ValidateName("the physical network's name", b.PhysicalNetwork)
 }

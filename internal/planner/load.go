@@ -61,7 +61,7 @@ func (ld *loader) loadRouter() {
 	case 0:
 		ld.router.fault = &leak.Error{
 			Cause: leak.ErrNoBGPRouter, Problem: fmt.Sprintf("there is no logical router %q", ld.name),
-			Remedy: "create the BGP router, or name the one that exists",
+			Remedy: "name the one that exists, or create it with init",
 		}
 	case 1:
 		r := rows[0]
