@@ -17,9 +17,9 @@ BENCHED = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func Benchmark' 
 MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -not -path './.*')))
 
 # Compiling is most of a first run. So the tests, what they build and the linters
-# all build one way, and share it. The examples' large dependencies go unoptimised.
-QUICK := k8s.io sigs.k8s.io modernc.org
-CHECKED := GORACE=atexit_sleep_ms=0 GOFLAGS="-race -gcflags=all=-dwarf=false $(QUICK:%='-gcflags=%/...=-N -l -dwarf=false')"
+# all build one way, and share it. Large dependencies go unoptimised.
+QUICK := k8s.io sigs.k8s.io google.golang.org github.com/google/gnostic-models
+CHECKED := CGO_CFLAGS=-O0 GORACE=atexit_sleep_ms=0 GOFLAGS="-race -gcflags=all=-dwarf=false $(QUICK:%='-gcflags=%/...=-N -l -dwarf=false')"
 
 # each runs a command in each of some modules, and fails at the end if any run did.
 each = status=0; for module in $(1); do (cd $$module && $(2)) || status=1; done; exit $$status

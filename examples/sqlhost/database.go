@@ -8,24 +8,23 @@ import (
 	"fmt"
 	"net/url"
 
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
+	"github.com/mattn/go-sqlite3"
 )
 
 // Without foreign_keys, SQLite ignores CASCADE. With _txlock, each transaction
 // starts as BEGIN IMMEDIATE, so what it has read holds until it commits, whatever
 // other processes share the file. With WAL, readers do not wait for it.
-const options = "_pragma=busy_timeout(10000)&_pragma=foreign_keys(on)&_pragma=journal_mode(wal)&_txlock=immediate"
+const options = "_busy_timeout=10000&_foreign_keys=on&_journal_mode=wal&_txlock=immediate"
 
 //go:embed migrations
 var migrations embed.FS
 
 // database is the source of truth. Its methods join the transaction that their
-// context carries, if any: that is how restapi's reads get into ours.
+// context carries, if any, so that a handler need not know whether it is in one.
 type database struct{ pool *sql.DB }
 
 func openDatabase(ctx context.Context, path string) (*database, error) {
-	pool, err := sql.Open("sqlite", "file:"+url.PathEscape(path)+"?"+options)
+	pool, err := sql.Open("sqlite3", "file:"+url.PathEscape(path)+"?"+options)
 	if err != nil {
 		return nil, err
 	}
@@ -102,6 +101,6 @@ func (db *database) execRow(ctx context.Context, statement string, args ...any) 
 
 // breaksConstraint reports whether err is a duplicate key or a broken reference.
 func breaksConstraint(err error) bool {
-	var e *sqlite.Error
-	return errors.As(err, &e) && e.Code()&0xff == sqlite3.SQLITE_CONSTRAINT
+	var e sqlite3.Error
+	return errors.As(err, &e) && e.Code == sqlite3.ErrConstraint
 }

@@ -28,7 +28,7 @@ func TestATransactionHoldsTheWriteLockBeforeItReads(t *testing.T) {
 	db, err := openDatabase(t.Context(), path)
 	require.NoError(t, err)
 	defer db.pool.Close()
-	impatient, err := sql.Open("sqlite", path+"?_pragma=busy_timeout(0)")
+	impatient, err := sql.Open("sqlite3", path+"?_busy_timeout=0")
 	require.NoError(t, err)
 	defer impatient.Close()
 	write := func(ctx context.Context) error {
