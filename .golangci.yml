@@ -23,6 +23,8 @@ linters:
     - unparam
     - usestdlibvars
     - wastedassign
+  disable:
+    - govet # make lint runs go vet itself
   settings:
     nolintlint:
       require-explanation: true

@@ -11,6 +11,7 @@ SHELL := bash
 
 GOLANGCI_LINT ?= $(shell scripts/golangci-lint.sh)
 DIST ?= dist
+DIST_ENV ?= CGO_ENABLED=0 GOFLAGS=-trimpath
 BENCH ?= .
 BENCHTIME ?= 7x
 BENCHED = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func Benchmark' .)))
@@ -19,7 +20,7 @@ MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -n
 # Compiling is most of a first run. So the tests, what they build and the linters
 # all build one way, and share it. Large dependencies go unoptimised.
 QUICK := k8s.io sigs.k8s.io google.golang.org github.com/google/gnostic-models
-CHECKED := CGO_CFLAGS=-O0 GORACE=atexit_sleep_ms=0 GOFLAGS="-race -gcflags=all=-dwarf=false $(QUICK:%='-gcflags=%/...=-N -l -dwarf=false')"
+CHECKED := CGO_CFLAGS=-O0 GORACE=atexit_sleep_ms=0 GOFLAGS="-race -trimpath -gcflags=all=-dwarf=false $(QUICK:%='-gcflags=%/...=-N -l -dwarf=false')"
 
 # each runs a command in each of some modules, and fails at the end if any run did.
 each = status=0; for module in $(1); do (cd $$module && $(2)) || status=1; done; exit $$status
@@ -46,7 +47,7 @@ dist:
 	stage='$(DIST)'/$$name; trap 'rm -rf "$$stage"' EXIT; \
 	mkdir -p "$$stage/docs"; cp README.md CONTRIBUTING.md "$$stage"; cp docs/*.md "$$stage/docs"; \
 	find examples -regextype egrep -regex '.*\.(go|mod|sum|md|sql|yaml)' -exec cp --parents -t "$$stage" {} +; \
-	CGO_ENABLED=0 GOFLAGS=-trimpath go build -o "$$stage/" ./cmd/ovnleak; \
+	$(DIST_ENV) go build -o "$$stage/" ./cmd/ovnleak; \
 	tar -C '$(DIST)' --owner=0 --group=0 -czf "$$stage.tar.gz" "$$name"; \
 	(cd '$(DIST)' && sha256sum "$$name.tar.gz") > "$$stage.tar.gz.sha256"; \
 	echo "$$stage.tar.gz"

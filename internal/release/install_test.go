@@ -1,6 +1,7 @@
 package release_test
 
 import (
+	"flag"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -17,7 +18,10 @@ import (
 
 const module = "github.com/ovnleak/ovnleak"
 
-var root, _ = filepath.Abs("../..")
+var (
+	root, _ = filepath.Abs("../..")
+	static  = flag.Bool("static", false, "build the archive's command as a release does, which compiles everything again")
+)
 
 // run runs a program in dir, with more in its environment, and returns its output.
 func run(t *testing.T, dir string, env []string, program string, args ...string) string {
@@ -65,7 +69,7 @@ func TestInstallFromAGitURL(t *testing.T) {
 	goEnv := strings.Split(run(t, root, nil, "go", "env", "GOMODCACHE", "GOPROXY"), "\n")
 	env := []string{
 		"REPOSITORY=file://" + repository, "GIT_CONFIG_GLOBAL=" + filepath.Join(home, "gitconfig"), "GIT_ALLOW_PROTOCOL=file",
-		"GOBIN=" + bin, "GOMODCACHE=" + filepath.Join(home, "mod"), "GOFLAGS=-trimpath -modcacherw", "CGO_ENABLED=0", "GOWORK=off",
+		"GOBIN=" + bin, "GOMODCACHE=" + filepath.Join(home, "mod"), "GOFLAGS=" + os.Getenv("GOFLAGS") + " -trimpath -modcacherw", "GOWORK=off",
 		"GOPROXY=file://" + goEnv[0] + "/cache/download," + goEnv[1], "GOSUMDB=off",
 	}
 	git := func(args ...string) {
@@ -85,7 +89,11 @@ func TestInstallFromAGitURL(t *testing.T) {
 func TestArchive(t *testing.T) {
 	ovn := lab.Start(t, lab.Options{Load: lab.NeutronCloud(t)})
 	dist, unpacked := t.TempDir(), t.TempDir()
-	run(t, root, nil, lab.Tool(t, "make"), "dist", "DIST="+dist)
+	args := []string{"dist", "DIST=" + dist}
+	if !*static {
+		args = append(args, "DIST_ENV=")
+	}
+	run(t, root, nil, lab.Tool(t, "make"), args...)
 	archives, err := filepath.Glob(filepath.Join(dist, "ovnleak-*.tar.gz"))
 	require.NoError(t, err)
 	require.Len(t, archives, 1)
