@@ -144,15 +144,8 @@ func (a *Agent) read(ctx context.Context, start time.Time) {
 	defer giveUp()
 	if len(a.announced) > 0 {
 		checker.Go(func() {
-			for ctx.Err() == nil {
-				select {
-				case <-time.After(time.Second):
-					if a.config.Ready(ctx) != nil {
-						giveUp()
-					}
-				case <-ctx.Done():
-				}
-			}
+			a.whileReady(ctx)
+			giveUp()
 		})
 	}
 	if start.Sub(a.view.routesRead) > rereadAfter*a.config.WithdrawAfter {
@@ -163,6 +156,20 @@ func (a *Agent) read(ctx context.Context, start time.Time) {
 		a.status.LastRead = start
 	case errors.Is(a.status.ReadErr, ErrName): // the database did answer
 		a.view.advertisements = nil
+	}
+}
+
+// whileReady returns once ctx ends or the VNI is not ready. It asks every second.
+func (a *Agent) whileReady(ctx context.Context) {
+	for {
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return
+		}
+		if a.config.Ready(ctx) != nil {
+			return
+		}
 	}
 }
 

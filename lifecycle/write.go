@@ -22,7 +22,7 @@ func (m *Manager) Init(ctx context.Context, base topology.Base) (_ Result, err e
 	defer c.end(&err)
 	for c.Attempts < maxLosses {
 		c.Attempts++
-		results, err := c.query(ctx, planner.QueryBase(m.cfg.Router))
+		results, err := c.query(ctx, planner.Base(base).Query(m.cfg.Router))
 		if err != nil {
 			return Result{}, err
 		}

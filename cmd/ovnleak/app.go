@@ -131,9 +131,7 @@ func (a *app) dial(ctx context.Context, work func(context.Context, session) erro
 	if err != nil {
 		return err
 	}
-	ctx, cancel := a.withTimeout(ctx)
-	defer cancel()
-	err = func() error {
+	return a.inTime(ctx, func(ctx context.Context) error {
 		nb, err := ovsconn.Dial(ctx, options)
 		if err != nil {
 			return err
@@ -145,7 +143,14 @@ func (a *app) dial(ctx context.Context, work func(context.Context, session) erro
 		}
 		s := session{nb, manager}
 		return a.withRemedy(ctx, s, work(ctx, s))
-	}()
+	})
+}
+
+// inTime does work within --timeout, and says so if that is why it failed.
+func (a *app) inTime(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := a.withTimeout(ctx)
+	defer cancel()
+	err := work(ctx)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return fmt.Errorf("gave up after %v (--timeout): %w", a.timeout, err)
 	}

@@ -79,14 +79,14 @@ Reasons:
 		if err != nil {
 			return err
 		}
-		ctx, cancel := a.withTimeout(cmd.Context())
-		defer cancel()
-		verdicts, err := readVerdicts(ctx, options, a.router)
+		var verdicts []evpn.Verdict
+		err = a.inTime(cmd.Context(), func(ctx context.Context) (err error) {
+			verdicts, err = readVerdicts(ctx, options, a.router)
+			return err
+		})
 		switch {
 		case errors.Is(err, evpn.ErrName):
 			return usagef("--router: %w", err)
-		case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
-			return fmt.Errorf("gave up after %v (--timeout): %w", a.timeout, err)
 		case err != nil:
 			return err
 		case len(verdicts) == 0:

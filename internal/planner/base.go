@@ -27,7 +27,7 @@ type Base struct {
 // no limit, IPv6 never recovers from a gateway that returns with a new one.
 const macAge = "300"
 
-// The rows of a base, in the order of [QueryBase].
+// The rows of a base, in the order of [Base.Query].
 const (
 	baseRouter = iota
 	baseRouterPort
@@ -35,11 +35,16 @@ const (
 	baseSwitchPort
 	baseLocalnet
 
-	// Its other results.
+	// A port's name is unique among both kinds of port, so each of the three is
+	// also sought in the other table.
+	baseNamesakes
+	_
+	_
+
+	// These are read only for a VRF.
 	baseGlobal
 	baseAllRouters
 	baseAllSwitches
-	baseNamesakes // and on: a port's name is unique among both kinds of port
 )
 
 const optVRF, optTunnelKey = "dynamic-routing-vrf-id", "requested-tnl-key"
@@ -56,20 +61,24 @@ func baseRows(router string) []baseRow {
 	}
 }
 
-// QueryBase returns the transaction whose results [Base.Plan] takes.
-func QueryBase(router string) (ops []ovsdb.Operation) {
+// Query returns the transaction whose results [Base.Plan] takes.
+func (b Base) Query(router string) (ops []ovsdb.Operation) {
 	rows := baseRows(router)
 	for _, r := range rows {
 		ops = append(ops, wire.Select(r.table, []string{"external_ids"}, wire.Equal("name", r.name)))
 	}
 	name := []string{"name"}
-	return append(ops,
-		wire.Select(wire.Global, []string{"options"}),
-		wire.Select(wire.Router, []string{"name", "options"}),
-		wire.Select(wire.Switch, []string{"name", "other_config"}),
+	ops = append(ops,
 		wire.Select(wire.SwitchPort, name, wire.Equal("name", rows[baseRouterPort].name)),
 		wire.Select(wire.RouterPort, name, wire.Equal("name", rows[baseSwitchPort].name)),
 		wire.Select(wire.RouterPort, name, wire.Equal("name", rows[baseLocalnet].name)))
+	if b.VRF == 0 {
+		return ops
+	}
+	return append(ops,
+		wire.Select(wire.Global, []string{"options"}),
+		wire.Select(wire.Router, []string{"name", "options"}),
+		wire.Select(wire.Switch, []string{"name", "other_config"}))
 }
 
 func nameTaken(noun, name string) error {
@@ -113,7 +122,7 @@ func (b Base) Plan(router string, results []ovsdb.OperationResult) (plan Plan, e
 	if err := b.validate(); err != nil || len(results[baseRouter].Rows) > 0 {
 		return plan, err
 	}
-	for _, result := range results[baseNamesakes:] {
+	for _, result := range results[baseNamesakes:baseGlobal] {
 		if ports := wire.Rows(result); len(ports) > 0 {
 			return plan, nameTaken("port", ports[0].String("name"))
 		}
