@@ -1,10 +1,12 @@
-# make test   every test, with the race detector and on real OVN
+# make test   the main module, on the fake and on real OVN; it needs no root
+# make e2e    the other modules: packet labs, chaos, release checks and examples; it needs root
 # make bench  the benchmarks, or those that match BENCH; see docs/performance.md
 # make lab    real packets from a BGP leaf to VMs, told as a story; see docs/lab.md
 # make dist   an archive of the command and the manual, for $GOOS and $GOARCH
 # make lint   go vet, gofmt, golangci-lint, and go mod tidy changes nothing
 #
-# OVN_PREFIX=DIR tests on the OVN installed in DIR. TESTFLAGS go to go test.
+# Tests run with the race detector. OVN_PREFIX=DIR tests on the OVN installed in DIR.
+# TESTFLAGS go to go test.
 
 SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
@@ -22,24 +24,27 @@ MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -n
 QUICK := k8s.io sigs.k8s.io google.golang.org github.com/google/gnostic-models
 CHECKED := CGO_CFLAGS=-O0 GORACE=atexit_sleep_ms=0 GOFLAGS="-race -trimpath -gcflags=all=-dwarf=false $(QUICK:%='-gcflags=%/...=-N -l -dwarf=false')"
 
-# each runs a command in each of some modules, and fails at the end if any run did.
+# each runs a command in each of some folders, and fails at the end if any run did.
 each = status=0; for module in $(1); do (cd $$module && $(2)) || status=1; done; exit $$status
 
-.PHONY: test lint bench lab dist
+.PHONY: test e2e lint bench lab dist
 
-test:
+test: TESTED = ./
+e2e: TESTED = $(filter-out ./,$(MODULES))
+test e2e:
 	@scripts/setup-ovn.sh || echo 'Tests that need a missing program will be skipped, or fail if CI is set.' >&2
-	@($(call each,$(MODULES),$(CHECKED) go test -vet=off -count=1 -json $(TESTFLAGS) ./...)) | go run ./internal/lab/testreport
+	@gotestsum=$$(scripts/gotestsum.sh); $(call each,$(TESTED),$(CHECKED) "$$gotestsum" --format-hide-empty-pkg \
+		--post-run-command '$(CURDIR)/scripts/no-skips.sh' -- -vet=off -count=1 -timeout 30m $(TESTFLAGS) ./...)
 
 # ovn-nbctl's command line is as long as the stack's limit allows.
 bench:
 	@scripts/setup-ovn.sh
-	ulimit -s hard; go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime $(BENCHTIME) -timeout 0 $(BENCHED)
+	@ulimit -s hard; $(call each,$(BENCHED),go test -run '^$$' -bench '$(BENCH)' -benchtime $(BENCHTIME) -timeout 0)
 
 # With CI set, a lab that cannot run says what it needs, and does not skip.
 lab:
 	@scripts/setup-ovn.sh
-	@CI=true go test -C internal/packetlab -run '^TestStory$$' -failfast -story
+	@CI=true go test -C e2e/packetlab -run '^TestStory$$' -failfast -story
 
 # The command is static, so the archive suits any distribution.
 dist:
@@ -52,7 +57,7 @@ dist:
 	(cd '$(DIST)' && sha256sum "$$name.tar.gz") > "$$stage.tar.gz.sha256"; \
 	echo "$$stage.tar.gz"
 
-# The examples come first, so that a make test beside it finds them compiled.
+# The other modules come first, so that make e2e finds them compiled.
 lint:
 	@unformatted=$$(gofmt -l .); [[ -z $$unformatted ]] || { echo 'run gofmt -w on:' $$unformatted >&2; exit 1; }
 	@linter='$(GOLANGCI_LINT)'; $(call each,$(filter-out ./,$(MODULES)) ./,echo "lint $$module" && go mod tidy -diff && \

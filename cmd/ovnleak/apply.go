@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ovnleak/ovnleak/internal/manifest"
+	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/manifest"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/neutron"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ovnleak/ovnleak/internal/manifest"
+	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/manifest"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/topology"

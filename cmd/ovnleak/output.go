@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ovnleak/ovnleak/internal/table"
+	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/table"
 )
 
 // format is the value of -f.

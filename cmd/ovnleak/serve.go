@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ovnleak/ovnleak/internal/server"
+	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/server"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
 

@@ -8,7 +8,8 @@
 // A line that the code no longer provides is an incompatible change, and no flag
 // makes that pass. To record an addition:
 //
-//	go test ./internal/release ./cmd/ovnleak -run 'Released|Reference' -update
+//	go test -C e2e ./release -run Released -update
+//	go test ./cmd/ovnleak ./cmd/ovnleak/internal/manifest -run 'Released|Reference' -update
 //
 // That adds lines and files, and never changes one. A new format version gets
 // samples of its own beside the old.

@@ -1,13 +1,10 @@
 package release_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,7 +16,6 @@ import (
 
 	"github.com/ovnleak/ovnleak/internal/lab"
 	"github.com/ovnleak/ovnleak/internal/ledger"
-	"github.com/ovnleak/ovnleak/internal/manifest"
 	"github.com/ovnleak/ovnleak/internal/release"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
@@ -28,29 +24,10 @@ import (
 )
 
 const (
-	router   = lifecycle.DefaultRouter
-	provider = router + "-provider"
+	router   = release.SampleRouter
+	provider = release.SampleProvider
+	samples  = release.Samples("../../internal/release/testdata/stored")
 )
-
-var (
-	prefix, addr = netip.MustParsePrefix, netip.MustParseAddr
-	modes        = []leak.Advertise{leak.Hosts, leak.Prefixes}
-
-	// Every sample holds these leaks and sampleSettings, which use every field.
-	sampleLeaks = []leak.Leak{
-		{SubnetID: "db", CIDR: prefix("10.0.2.0/24"), NextHop: addr("203.0.113.20"), NetworkID: "net-red", Switch: "red", RouterID: "r2", Owner: "other", Provider: provider, GatewayLost: true},
-		{SubnetID: "web", CIDR: prefix("10.0.1.0/24"), NextHop: addr("203.0.113.10"), NetworkID: "net-blue", Switch: "blue", RouterID: "r1", Owner: "default", Provider: provider},
-		{SubnetID: "wéb:6", CIDR: prefix("2001:db8:1::/64"), NextHop: addr("2001:db8::10"), NetworkID: "net-blue", Switch: "blue", RouterID: "r1", Owner: "default", Provider: provider},
-	}
-)
-
-func sampleSettings(mode leak.Advertise) leak.Settings {
-	return leak.Settings{
-		Advertise: mode, Reserved: []netip.Prefix{prefix("192.0.2.0/24")},
-		Providers:         map[string][]netip.Prefix{provider: {prefix("2001:db8::1/64")}},
-		WholeNetworksOnly: true, DiscardWithoutGateway: true, SkipVersionCheck: true,
-	}
-}
 
 func manager(t *testing.T, nb lifecycle.Transactor, owner string) *lifecycle.Manager {
 	m, err := lifecycle.New(nb, lifecycle.Config{Owner: owner})
@@ -69,9 +46,9 @@ func writeSample(t *testing.T, mode leak.Advertise) *ovnfake.DB {
 	cloud.Switch("red")
 	cloud.Attach("r1", "blue", "10.0.1.1/24", "2001:db8:1::1/64")
 	cloud.Attach("r2", "red", "10.0.2.1/24")
-	_, err := manager(t, nb, "").Configure(t.Context(), func(s *leak.Settings) { *s = sampleSettings(mode) })
+	_, err := manager(t, nb, "").Configure(t.Context(), func(s *leak.Settings) { *s = release.SampleSettings(mode) })
 	require.NoError(t, err)
-	for _, l := range sampleLeaks {
+	for _, l := range release.SampleLeaks() {
 		s := l.Subnet()
 		s.Router.Gateways = []netip.Addr{l.NextHop}
 		_, err := manager(t, nb, l.Owner).Enable(t.Context(), s)
@@ -100,29 +77,6 @@ func inserts(t *testing.T, nb lifecycle.Transactor) []byte {
 	return []byte("[\n" + strings.Join(lines, ",\n") + "\n]\n")
 }
 
-// sample returns a stored file. With -update, one that is missing gets today's content.
-func sample(t *testing.T, name string, today []byte) []byte {
-	path := filepath.Join("testdata", "stored", name)
-	stored, err := os.ReadFile(path)
-	if os.IsNotExist(err) && *release.Update {
-		stored, err = today, os.WriteFile(path, today, 0o644)
-	}
-	require.NoError(t, err, "a new format version needs a sample; run with -update")
-	return stored
-}
-
-func samples(t *testing.T, pattern string) map[string][]byte {
-	paths, err := filepath.Glob(filepath.Join("testdata", "stored", pattern))
-	require.NoError(t, err)
-	require.NotEmpty(t, paths)
-	found := map[string][]byte{}
-	for _, path := range paths {
-		found[filepath.Base(path)], err = os.ReadFile(path)
-		require.NoError(t, err)
-	}
-	return found
-}
-
 func operations(t *testing.T, text []byte) (ops []ovsdb.Operation) {
 	require.NoError(t, json.Unmarshal(text, &ops))
 	return ops
@@ -142,28 +96,24 @@ func TestReleasedFormatsAreStillWritten(t *testing.T) {
 		require.NotEmpty(t, rows)
 		return rows
 	}
-	for _, mode := range modes {
+	for _, mode := range release.SampleModes {
 		today := inserts(t, writeSample(t, mode))
-		assert.ElementsMatch(t, ours(sample(t, fmt.Sprintf("ledger-v%v-%v.json", ledger.Version, mode), today)), ours(today))
-
-		today, err := manifest.New(router, sampleSettings(mode), sampleLeaks, "default").YAML()
-		require.NoError(t, err)
-		assert.Equal(t, string(sample(t, fmt.Sprintf("export-v%v-%v.yaml", manifest.Version, mode), today)), string(today))
+		assert.ElementsMatch(t, ours(samples.File(t, fmt.Sprintf("ledger-v%v-%v.json", ledger.Version, mode), today)), ours(today))
 	}
 }
 
 func TestReleasedLedgersOpenWhole(t *testing.T) {
-	for _, mode := range modes {
-		for name, text := range samples(t, fmt.Sprintf("ledger-*-%v.json", mode)) {
+	for _, mode := range release.SampleModes {
+		for name, text := range samples.Glob(t, fmt.Sprintf("ledger-*-%v.json", mode)) {
 			t.Run(name, func(t *testing.T) {
 				ovn := lab.Start(t, lab.Options{Load: operations(t, text), NoNorthd: true})
 				m := manager(t, ovn.Client(t), "")
 				settings, err := m.Settings(t.Context())
 				require.NoError(t, err)
-				assert.Equal(t, sampleSettings(mode), settings)
+				assert.Equal(t, release.SampleSettings(mode), settings)
 				leaks, err := m.Leaks(t.Context())
 				require.NoError(t, err)
-				assert.Equal(t, sampleLeaks, leaks)
+				assert.Equal(t, release.SampleLeaks(), leaks)
 				result, err := m.Repair(t.Context())
 				require.NoError(t, err)
 				assert.Empty(t, result.Plan.Steps(), "an upgrade must disturb no traffic")
@@ -179,7 +129,7 @@ func TestReleasedLedgersOpenWhole(t *testing.T) {
 				require.NoError(t, err)
 				leaks, err = again.Leaks(t.Context())
 				require.NoError(t, err)
-				assert.Equal(t, sampleLeaks, leaks)
+				assert.Equal(t, release.SampleLeaks(), leaks)
 
 				// All that the release added can be taken back.
 				_, err = m.Disable(t.Context(), "db", "web", "wéb:6")
@@ -189,19 +139,6 @@ func TestReleasedLedgersOpenWhole(t *testing.T) {
 				left := ovn.NBCtl(t, "show", router) + ovn.NBCtl(t, "lr-route-list", router) + ovn.NBCtl(t, "list", wire.RouterPort, provider)
 				assert.NotRegexp(t, `bgp-lrp|dst-ip|2001:db8::1/64|static`, left)
 			})
-		}
-	}
-}
-
-func TestReleasedExportsOpenWhole(t *testing.T) {
-	for _, mode := range modes {
-		for name, text := range samples(t, fmt.Sprintf("export-*-%v.yaml", mode)) {
-			file, err := manifest.Read(bytes.NewReader(text))
-			require.NoError(t, err, name)
-			for i := range file.Leaks {
-				file.Leaks[i].Line = 0
-			}
-			assert.Equal(t, manifest.New(router, sampleSettings(mode), sampleLeaks, "default"), file, name)
 		}
 	}
 }

@@ -3,7 +3,7 @@ package packetlab_test
 import (
 	"testing"
 
-	"github.com/ovnleak/ovnleak/internal/packetlab"
+	"github.com/ovnleak/ovnleak/e2e/packetlab"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 )

@@ -18,7 +18,7 @@
 //
 // The default run is short. For a long one, with its counts:
 //
-//	go test ./internal/chaos -run TestManagersSurviveFaults -v -timeout 1h -calls 10000 -seed 2
+//	go test -C e2e ./chaos -run TestManagersSurviveFaults -v -timeout 1h -calls 10000 -seed 2
 //
 // The seed fixes the calls and the faults, and not how they interleave.
 package chaos

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ovnleak/ovnleak/e2e/packetlab"
 	"github.com/ovnleak/ovnleak/internal/lab"
-	"github.com/ovnleak/ovnleak/internal/packetlab"
 	"github.com/ovnleak/ovnleak/leak"
 )
 

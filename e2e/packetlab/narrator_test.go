@@ -11,8 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ovnleak/ovnleak/e2e/packetlab"
 	"github.com/ovnleak/ovnleak/internal/lab"
-	"github.com/ovnleak/ovnleak/internal/packetlab"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )

@@ -38,7 +38,7 @@ func TestReleasedAPI(t *testing.T) {
 		require.NoError(t, err)
 		lines = append(lines, promises(pkg)...)
 	}
-	release.Check(t, "testdata/api.txt", lines)
+	release.Check(t, "../../internal/release/testdata/api.txt", lines)
 }
 
 // promises lists what a program can rely on in a package, so that a compatible

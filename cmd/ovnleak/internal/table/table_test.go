@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ovnleak/ovnleak/internal/table"
+	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/table"
 )
 
 func TestWrite(t *testing.T) {

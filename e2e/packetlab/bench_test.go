@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ovnleak/ovnleak/internal/packetlab"
+	"github.com/ovnleak/ovnleak/e2e/packetlab"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
