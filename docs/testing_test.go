@@ -42,6 +42,13 @@ func TestAHostOnTheFake(t *testing.T) {
 	require.Contains(t, db.Routes("bgp-lr-main"), netip.PrefixFrom(vm, 32))
 	require.NotEmpty(t, db.Trace("bgp-lr-main", vm).Drop)
 
+	_, err = m.Repair(t.Context())
+	require.NoError(t, err)
+
+	cloud.Bind("r1-gw", "ch2", "ch3")
+	require.Equal(t, "vm1", db.TraceFrom("ch2", "bgp-lr-main", vm).Port)
+	require.NotEmpty(t, db.TraceFrom("ch1", "bgp-lr-main", vm).Drop) // the route by the provider port works only on ch2
+
 	db.LoseReply(errors.New("connection reset"))
 	_, err = m.Disable(t.Context(), "web")
 	require.ErrorIs(t, err, lifecycle.ErrOutcomeUnknown)

@@ -67,7 +67,8 @@ func (c *Cloud) Router(name string, gateways ...string) {
 
 // SetGateway replaces the addresses, such as "203.0.113.10/24", of the port
 // router+"-gw" on the switch "public". With none, it removes the port. It adds no
-// default route, and leaves NAT rules as they are.
+// default route, and leaves NAT rules as they are. A new port is bound to the
+// chassis "gateway"; [Cloud.Bind] changes that.
 func (c *Cloud) SetGateway(router string, gateways ...string) {
 	c.t.Helper()
 	c.setGateway(c.find(routerTable, router), router, gateways)

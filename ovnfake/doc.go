@@ -4,9 +4,9 @@
 // A [DB] has the Transact method of a libovsdb client, so it stands in for one.
 // A test builds rows with a [Cloud], runs the code under test, and asks two
 // questions: which routes does the fabric hear ([DB.Routes]), and where does a
-// packet end up ([DB.Trace])? It can also make a transaction fail
-// ([DB.FailBeforeCommit]), lose its reply ([DB.LoseReply]) or lose a race
-// ([DB.BeforeCommit]).
+// packet end up ([DB.Trace], or [DB.TraceFrom] one chassis of several)? It can
+// also make a transaction fail ([DB.FailBeforeCommit]), lose its reply
+// ([DB.LoseReply]) or lose a race ([DB.BeforeCommit]).
 //
 // The database is as strict as ovsdb-server. Transactions are atomic, and are
 // checked for column types, set sizes, enumerations, unique names and strong
@@ -23,9 +23,9 @@
 //
 //   - The tables are NB_Global, Address_Set, Logical_Switch,
 //     Logical_Switch_Port, Logical_Router, Logical_Router_Port,
-//     Logical_Router_Static_Route, NAT, DHCP_Options, Gateway_Chassis,
-//     HA_Chassis, HA_Chassis_Group, Port_Group and ACL. Columns that refer to any
-//     other table are missing, and so is _version.
+//     Logical_Router_Static_Route, Logical_Router_Policy, BFD, NAT, DHCP_Options,
+//     Gateway_Chassis, HA_Chassis, HA_Chassis_Group, Port_Group and ACL. Columns
+//     that refer to any other table are missing, and so is _version.
 //   - The operations are select, insert, update, mutate, delete, and wait with a
 //     timeout of 0. The mutators are insert, delete, += and -=. There are no
 //     monitors or locks.
@@ -39,9 +39,15 @@
 // Routes and Trace follow ovn-northd 26.03, or the release given to
 // [DB.SetVersion], and see a commit at once.
 //
-//   - There is no Southbound database and no chassis. Every port counts as bound,
-//     except that no virtual port is ever claimed. No dynamic address is assigned,
-//     and dynamic-routing-redistribute-local-only has no effect.
+//   - There is no Southbound database. Every switch port counts as claimed,
+//     except for virtual ones, and no dynamic address is assigned.
+//   - A chassis is only a name in a router port's list. It is never down, so a
+//     test plays a failover with [Cloud.Bind]. Routes is what all chassis
+//     advertise together, and dynamic-routing-redistribute-local-only has no effect.
+//   - A VM is on no particular chassis. TraceFrom therefore treats a distributed
+//     floating IP like a centralised one, and takes the last hop to a VM for granted.
+//   - TraceFrom never carries a frame between chassis over a physical network.
+//     Where a real one joins them, Trace is the better guide.
 //   - Of the faults of 25.03.0, only those of connected-as-host are modelled. The
 //     real one also stops converging when a port would advertise one prefix twice,
 //     and its nat can leave out the addresses of neighbouring routers.
@@ -49,7 +55,8 @@
 //     learned routes play no part.
 //   - Trace follows one packet inwards, and not the reply. It ignores source-based
 //     routes and named route tables, and takes the lowest next hop among equal
-//     routes. A port whose address is "unknown" answers for no address.
+//     routes. A port whose address is "unknown" answers for no address. A route
+//     that northd could attach to several ports leaves by the first in name order.
 //   - Every address is resolved afresh. A real router can go on sending to the MAC
 //     address of a port that has been replaced.
 package ovnfake

@@ -30,6 +30,7 @@ type routerPort struct {
 	enabled  bool
 	options  datum
 	networks []netip.Prefix // with host bits; the last is the implicit link-local one
+	bound    *binding       // nil: every chassis has a copy of the port
 
 	// At most one of these is set.
 	link *switchPort
@@ -42,6 +43,10 @@ type route struct {
 	out     *routerPort // nil: discard
 	static  bool
 	special bool // it is source-based, or in a named table
+
+	// unpinned marks a route with a link-local next hop and no output port. Every
+	// port reaches that hop and northd takes the first in hash order, so out is a guess.
+	unpinned bool
 }
 
 type nat struct {
@@ -53,6 +58,8 @@ type logicalSwitch struct {
 	name     string
 	ports    []*switchPort
 	physnets []physnet
+
+	hasLocalnet bool // even a disabled one
 }
 
 // A physnet is a physical segment, which joins the switches with a localnet port on it.
@@ -139,7 +146,7 @@ func (b builder) addRouterPort(lr *router, r row) {
 	if !ok || b.routerPorts[r.name()] != nil {
 		return
 	}
-	p := &routerPort{name: r.name(), router: lr, enabled: enabled(r), options: r["options"]}
+	p := &routerPort{name: r.name(), router: lr, enabled: enabled(r), options: r["options"], bound: b.bindingOf(lr, r)}
 	for _, e := range r["networks"] {
 		if prefix, ok := parsePrefix(e.key); ok {
 			p.networks = append(p.networks, prefix)
@@ -181,6 +188,7 @@ func (b builder) addStaticRoute(lr *router, r row) {
 		}
 	} else if i := slices.IndexFunc(lr.ports, func(p *routerPort) bool { return p.reaches(rt.nextHop) }); i >= 0 {
 		rt.out = lr.ports[i]
+		rt.unpinned = rt.nextHop.Is6() && rt.nextHop.IsLinkLocalUnicast()
 	}
 	if rt.out != nil {
 		lr.routes = append(lr.routes, rt)
@@ -199,6 +207,7 @@ func (b builder) addSwitch(r row) {
 				p.router, lrp.link = lrp, p
 			}
 		case "localnet":
+			sw.hasLocalnet = true
 			if p.enabled {
 				segment := physnet{port["options"].get("network_name"), cmp.Or(port["tag_request"].atom(), port["tag"].atom(), "0")}
 				sw.physnets = append(sw.physnets, segment)

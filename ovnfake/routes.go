@@ -19,6 +19,10 @@ import (
 //     includes the port's own, and those of other routers.
 //   - nat: the external addresses of its router, and of all routers on its switch.
 //   - static: the static routes that leave by the port.
+//
+// northd attaches a route with an IPv6 link-local next hop and no output port to
+// any one of the router's ports, in an order that cannot be foreseen. Routes
+// assumes the worst, and includes such a route if any port would advertise it.
 func (db *DB) Routes(router string) []netip.Prefix {
 	n := db.network()
 	var prefixes []netip.Prefix
@@ -39,7 +43,7 @@ func (n *network) advertised(lr *router) []netip.Prefix {
 	}
 	var prefixes []netip.Prefix
 	for _, rt := range lr.routes {
-		if rt.static && rt.out != nil && rt.out.redistributes("static") {
+		if rt.static && rt.mayBeAdvertised() {
 			prefixes = append(prefixes, rt.prefix)
 		}
 	}
@@ -57,6 +61,14 @@ func (n *network) advertised(lr *router) []netip.Prefix {
 		}
 	}
 	return prefixes
+}
+
+// mayBeAdvertised reports whether a static route can leave by a port that advertises such routes.
+func (rt route) mayBeAdvertised() bool {
+	if rt.unpinned {
+		return slices.ContainsFunc(rt.out.router.ports, func(p *routerPort) bool { return p.redistributes("static") })
+	}
+	return rt.out != nil && rt.out.redistributes("static")
 }
 
 // asHosts returns what connected-as-host makes a port advertise in this release.

@@ -67,6 +67,16 @@ var routeCases = map[string]struct {
 		routeOut(c, "2001:db8:1::/64", "2001:db8::10", "bgp-provider")
 		routeOut(c, "10.0.5.0/24", "203.0.113.10", "missing")
 	}, []string{"10.0.4.0/24", "2001:db8:1::/64"}},
+	"a link-local next hop with an output port": {func(c *Cloud) {
+		viaHandoff(c, "a")
+		edit(c, routerPortTable, "bgp-public", obj{"options": redistribute("static")})
+		routeOut(c, "0.0.0.0/0", "fe80::1", "bgp-provider")
+	}, []string{"10.0.1.0/24", "203.0.113.1", "2001:db8:1::/64"}},
+	"nothing from an uplink": {func(c *Cloud) {
+		edit(c, routerTable, "bgp", obj{"options": wireMap(kv{"dynamic-routing": "true", "dynamic-routing-redistribute": "connected,static"})})
+		c.Uplink("bgp", "a", "b")
+		routeOut(c, "0.0.0.0/0", "fe80::1", "bgp-uplink-a")
+	}, []string{"203.0.113.0/24"}},
 	"the list is not trimmed": {func(c *Cloud) {
 		edit(c, routerPortTable, "bgp-provider", obj{"options": redistribute("connected, static")})
 		c.Route("bgp", "10.0.1.0/24", "203.0.113.10")
@@ -119,6 +129,20 @@ func TestEqualRoutesAreAdvertisedOnce(t *testing.T) {
 	c.Route("bgp", "10.0.1.0/24", "203.0.113.10")
 	c.Route("bgp", "10.0.1.0/24", "203.0.113.11")
 	assert.Equal(t, prefixes(t, "10.0.1.0/24"), db.Routes("bgp"))
+}
+
+// This is no case for real OVN, whose choice of port cannot be foreseen.
+func TestAnUnpinnedRouteIsAdvertisedIfAnyPortCould(t *testing.T) {
+	ports := []string{"bgp-provider", "bgp-uplink-a", "bgp-uplink-b"}
+	for _, port := range ports {
+		db := New()
+		c := smallCloud(t, db)
+		c.Uplink("bgp", "a", "b")
+		c.Route("bgp", "0.0.0.0/0", "fe80::1")
+		assert.NotContains(t, db.Routes("bgp"), netip.MustParsePrefix("0.0.0.0/0"))
+		edit(c, routerPortTable, port, obj{"options": redistribute("static")})
+		assert.Contains(t, db.Routes("bgp"), netip.MustParsePrefix("0.0.0.0/0"), port)
+	}
 }
 
 func TestRoutesFollowTheVersion(t *testing.T) {

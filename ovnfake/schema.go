@@ -17,6 +17,8 @@ const (
 	haGroupTable        = "HA_Chassis_Group"
 	portGroupTable      = "Port_Group"
 	aclTable            = "ACL"
+	policyTable         = "Logical_Router_Policy"
+	bfdTable            = "BFD"
 )
 
 const (
@@ -63,6 +65,7 @@ var (
 	rowID    = column{kind: uuidAtom, min: 1, max: 1}
 	dict     = column{kind: stringAtom, max: unlimited, isMap: true}
 	integer  = between(math.MinInt64, math.MaxInt64)
+	positive = between(1, math.MaxInt64)
 	priority = between(0, 32767)
 )
 
@@ -97,6 +100,7 @@ type table struct {
 	columns    columns
 	root       bool // its rows live without a strong reference
 	uniqueName bool
+	uniqueBy   []string // other columns whose values, taken together, no two rows may share
 	singleton  bool
 }
 
@@ -126,6 +130,7 @@ var schema = newSchema(
 	&table{name: routerTable, root: true, columns: columns{
 		"name": text, "options": dict, "enabled": optional(boolean),
 		"ports": setOf(strong(routerPortTable)), "static_routes": setOf(strong(routeTable)), "nat": setOf(strong(natTable)),
+		"policies": setOf(strong(policyTable)),
 	}},
 	&table{name: routerPortTable, uniqueName: true, columns: columns{
 		"name": text, "options": dict, "status": dict, "enabled": optional(boolean),
@@ -135,8 +140,17 @@ var schema = newSchema(
 	}},
 	&table{name: routeTable, columns: columns{
 		"ip_prefix": text, "nexthop": text, "output_port": optional(text), "options": dict,
-		"route_table": text, "policy": optional(oneOf("dst-ip", "src-ip")),
+		"route_table": text, "policy": optional(oneOf("dst-ip", "src-ip")), "bfd": optional(weak(bfdTable)),
 		"selection_fields": setOf(oneOf("eth_dst", "eth_src", "ip_dst", "ip_proto", "ip_src", "ipv6_dst", "ipv6_src", "tp_dst", "tp_src")),
+	}},
+	&table{name: policyTable, columns: columns{
+		"priority": priority, "match": text, "action": oneOf("allow", "drop", "jump", "reroute"), "options": dict,
+		"chain": optional(text), "jump_chain": optional(text), "nexthop": optional(text), "nexthops": setOf(text),
+		"output_port": optional(weak(routerPortTable)), "bfd_sessions": setOf(weak(bfdTable)),
+	}},
+	&table{name: bfdTable, root: true, uniqueBy: []string{"logical_port", "dst_ip"}, columns: columns{
+		"logical_port": text, "dst_ip": text, "options": dict, "status": optional(oneOf("admin_down", "down", "init", "up")),
+		"min_tx": optional(positive), "min_rx": optional(integer), "detect_mult": optional(positive),
 	}},
 	&table{name: natTable, columns: columns{
 		"type": oneOf("dnat", "dnat_and_snat", "snat"), "options": dict, "match": text, "priority": priority,

@@ -38,8 +38,34 @@ func (p Path) String() string {
 // Each router applies destination NAT, then takes the longest match among its
 // connected and static routes. The next hop is sought on the outgoing switch,
 // then on the switches that share a physical network with it.
+//
+// Trace knows no chassis, as if the whole cloud ran on one. See [DB.TraceFrom].
 func (db *DB) Trace(router string, dst netip.Addr) Path {
-	t := tracer{network: db.network(), dst: dst, seen: map[visit]bool{}}
+	t := tracer{network: db.network(), dst: dst}
+	return t.run(router)
+}
+
+// TraceFrom is like [DB.Trace], for a packet that the fabric hands to the router
+// on the given chassis. It predicts what is lost in a cloud of several chassis.
+//
+// A router port with gateway chassis or an HA_Chassis_Group is bound: it lives
+// only on its active chassis, the one with the highest priority. So is every
+// port of a router with options:chassis.
+//
+//   - A packet that leaves by a bound port is tunnelled to that port's chassis.
+//   - A packet for a bound port on another chassis is lost if the port's switch
+//     has a localnet port. OVN hands it to the physical network, which is taken
+//     to be a separate bridge inside each chassis, as with Neutron's BGP plugin.
+//   - Without a localnet port the switch tunnels that packet, unless the router
+//     has gateway chassis on several ports.
+func (db *DB) TraceFrom(chassis, router string, dst netip.Addr) Path {
+	t := tracer{network: db.network(), dst: dst, followsChassis: true, chassis: chassis}
+	return t.run(router)
+}
+
+// run carries the packet from the router of that name to its end.
+func (t *tracer) run(router string) Path {
+	t.seen = map[visit]bool{}
 	switch starts := t.routers[router]; len(starts) {
 	case 0:
 		t.drop("router %q is missing or disabled", router)
@@ -60,6 +86,9 @@ type tracer struct {
 	dst  netip.Addr
 	path Path
 	seen map[visit]bool
+
+	followsChassis bool
+	chassis        string // where the packet is now
 }
 
 type visit struct {
@@ -108,6 +137,9 @@ func (t *tracer) route(lr *router) *router {
 
 // send passes the packet out of a router port, to whoever answers for next.
 func (t *tracer) send(out *routerPort, next netip.Addr) *router {
+	if !t.moveTo(out, true) {
+		return nil
+	}
 	switch {
 	case out.peer != nil && out.peer.answers(next):
 		return t.enter(out.peer)
@@ -141,6 +173,9 @@ func (t *tracer) send(out *routerPort, next netip.Addr) *router {
 func (t *tracer) enter(p *routerPort) *router {
 	if !p.enabled {
 		return t.drop("port %s is disabled", p.name)
+	}
+	if !t.moveTo(p, p.reachedByTunnel()) {
+		return nil
 	}
 	return p.router
 }

@@ -1,6 +1,9 @@
 package ovnfake
 
-import "maps"
+import (
+	"maps"
+	"slices"
+)
 
 // A txn changes a store in place, and remembers how to undo that.
 type txn struct {
@@ -88,9 +91,22 @@ func (tx *txn) commit() *failure {
 			return fail(constraintViolation, "table %s may hold only one row", t.name)
 		case t.uniqueName && r != nil && len(tx.names[nameKey{t.name, r.name()}]) > 1:
 			return fail(constraintViolation, "several rows of table %s are named %q", t.name, r.name())
+		case t.uniqueBy != nil && r != nil && tx.hasTwin(t, r):
+			return fail(constraintViolation, "several rows of table %s have the same values in %q", t.name, t.uniqueBy)
 		}
 	}
 	return nil
+}
+
+// hasTwin reports whether another row of t equals r in all of the table's uniqueBy columns.
+func (tx *txn) hasTwin(t *table, r row) bool {
+	for uuid, other := range tx.rows[t.name] {
+		differs := func(column string) bool { return !slices.Equal(r[column], other[column]) }
+		if uuid != r.uuid() && !slices.ContainsFunc(t.uniqueBy, differs) {
+			return true
+		}
+	}
+	return false
 }
 
 func (tx *txn) collectGarbage() {
