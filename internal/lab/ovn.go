@@ -33,10 +33,12 @@ type OVN struct {
 	box     *sandbox
 	nb, sb  client.Client // the lab's own; sb is nil without northd
 	version version
+	stalls  stalls
 }
 
 // Start starts OVN, and returns once northd has caught up. Everything is
 // removed when the test ends; if it failed, the daemons' last words are printed.
+// The test fails if it stalls northd, unless it calls [OVN.AllowStall].
 func Start(t testing.TB, opts Options) *OVN {
 	t.Helper()
 	version := installed(t).version
@@ -57,6 +59,7 @@ func Start(t testing.TB, opts Options) *OVN {
 	if !opts.NoNorthd {
 		box.daemon(t, "northd", "ovn-northd", "--ovnnb-db="+o.NB, "--ovnsb-db="+o.SB, "--unixctl="+box.path("northd.ctl"))
 		o.sb = o.SBClient(t)
+		t.Cleanup(func() { o.failOnStall(t) })
 		o.Sync(t)
 	}
 	return o

@@ -27,7 +27,8 @@ func TestAdvertisedFollowsTheNorthboundDatabase(t *testing.T) {
 		nbctl("lrp-add " + r + " " + r + "-port 02:00:00:00:00:01 192.0.2.1/24")
 	}
 	nbctl("lr-route-add a 10.10.0.0/24 192.0.2.9 -- lr-route-add a 10.9.0.7 192.0.2.9 -- lr-route-add b 10.2.0.0/24 192.0.2.9")
-	nbctl("--ecmp lr-route-add a 10.10.0.0/24 192.0.2.8")
+	// The same prefix by the same port would stall the northd of OVN 25.03.0.
+	nbctl("lrp-add a a-other 02:00:00:00:00:02 198.51.100.1/24 -- --ecmp lr-route-add a 10.10.0.0/24 198.51.100.8")
 	assert.Equal(t, []netip.Prefix{netip.MustParsePrefix("10.9.0.7/32"), netip.MustParsePrefix("10.10.0.0/24")}, ovn.Advertised(t, "a"))
 	assert.Contains(t, ovn.SBCtl(t, "list", "Advertised_Route"), "10.2.0.0/24")
 
