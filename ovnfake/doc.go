@@ -51,6 +51,8 @@
 //   - Of the faults of 25.03.0, only those of connected-as-host are modelled. The
 //     real one also stops converging when a port would advertise one prefix twice,
 //     and its nat can leave out the addresses of neighbouring routers.
+//   - The option dynamic-routing-advertise follows the source of OVN's development
+//     branch. No release that the fake is tested against has it.
 //   - Load balancers, router policies, ACLs, port security, BFD, proxy ARP and
 //     learned routes play no part.
 //   - Trace follows one packet inwards, and not the reply. It ignores source-based

@@ -29,6 +29,7 @@ type routerPort struct {
 	router   *router
 	enabled  bool
 	options  datum
+	optedOut bool
 	networks []netip.Prefix // with host bits; the last is the implicit link-local one
 	bound    *binding       // nil: every chassis has a copy of the port
 
@@ -38,11 +39,12 @@ type routerPort struct {
 }
 
 type route struct {
-	prefix  netip.Prefix
-	nextHop netip.Addr  // none: the destination is on the link
-	out     *routerPort // nil: discard
-	static  bool
-	special bool // it is source-based, or in a named table
+	prefix   netip.Prefix
+	nextHop  netip.Addr  // none: the destination is on the link
+	out      *routerPort // nil: discard
+	static   bool
+	optedOut bool
+	special  bool // it is source-based, or in a named table
 
 	// unpinned marks a route with a link-local next hop and no output port. Every
 	// port reaches that hop and northd takes the first in hash order, so out is a guess.
@@ -52,6 +54,7 @@ type route struct {
 type nat struct {
 	external netip.Addr
 	internal netip.Addr // none: source NAT only
+	optedOut bool
 }
 
 type logicalSwitch struct {
@@ -66,12 +69,13 @@ type logicalSwitch struct {
 type physnet struct{ name, vlan string }
 
 type switchPort struct {
-	name    string
-	sw      *logicalSwitch
-	enabled bool
-	virtual bool
-	addrs   []netip.Addr
-	router  *routerPort
+	name     string
+	sw       *logicalSwitch
+	enabled  bool
+	virtual  bool
+	optedOut bool
+	addrs    []netip.Addr
+	router   *routerPort
 }
 
 // A builder reads rows into a network.
@@ -105,6 +109,13 @@ func newNetwork(s *store) *network {
 
 func enabled(r row) bool { return r["enabled"].atom() != "false" }
 
+// optedOut reports whether a port, a route or a NAT rule asks not to be
+// advertised, in a release that listens. The option came after 26.03, on the
+// development branch that calls itself 26.03.90.
+func (n *network) optedOut(r row) bool {
+	return !n.release.before(26, 3, 90) && strings.EqualFold(r["options"].get("dynamic-routing-advertise"), "false")
+}
+
 // follow returns the rows of a table that refs names, in order of name.
 func (b builder) follow(table string, refs datum) []row {
 	rows := make([]row, len(refs))
@@ -134,9 +145,9 @@ func (b builder) addRouter(r row) {
 		switch {
 		case !externalOK || !internalOK || !external.IsSingleIP():
 		case rule["type"].atom() == "snat":
-			lr.nats = append(lr.nats, nat{external: external.Addr()})
+			lr.nats = append(lr.nats, nat{external: external.Addr(), optedOut: b.optedOut(rule)})
 		case internal.IsSingleIP():
-			lr.nats = append(lr.nats, nat{external.Addr(), internal.Addr()})
+			lr.nats = append(lr.nats, nat{external.Addr(), internal.Addr(), b.optedOut(rule)})
 		}
 	}
 }
@@ -146,7 +157,7 @@ func (b builder) addRouterPort(lr *router, r row) {
 	if !ok || b.routerPorts[r.name()] != nil {
 		return
 	}
-	p := &routerPort{name: r.name(), router: lr, enabled: enabled(r), options: r["options"], bound: b.bindingOf(lr, r)}
+	p := &routerPort{name: r.name(), router: lr, enabled: enabled(r), options: r["options"], optedOut: b.optedOut(r), bound: b.bindingOf(lr, r)}
 	for _, e := range r["networks"] {
 		if prefix, ok := parsePrefix(e.key); ok {
 			p.networks = append(p.networks, prefix)
@@ -167,6 +178,7 @@ func (b builder) addStaticRoute(lr *router, r row) {
 		return
 	}
 	rt := route{prefix: prefix.Masked(), static: true, special: r["policy"].atom() == "src-ip" || r["route_table"].atom() != ""}
+	rt.optedOut = b.optedOut(r)
 	nextHop := r["nexthop"].atom()
 	if nextHop == "discard" {
 		lr.routes = append(lr.routes, rt)
@@ -198,7 +210,7 @@ func (b builder) addStaticRoute(lr *router, r row) {
 func (b builder) addSwitch(r row) {
 	sw := &logicalSwitch{name: r.name()}
 	for _, port := range b.follow(switchPortTable, r["ports"]) {
-		p := &switchPort{name: port.name(), sw: sw, enabled: enabled(port), addrs: portAddresses(port)}
+		p := &switchPort{name: port.name(), sw: sw, enabled: enabled(port), optedOut: b.optedOut(port), addrs: portAddresses(port)}
 		switch port["type"].atom() {
 		case "virtual":
 			p.virtual = true

@@ -20,6 +20,9 @@ import (
 //   - nat: the external addresses of its router, and of all routers on its switch.
 //   - static: the static routes that leave by the port.
 //
+// In releases after 26.03, options:dynamic-routing-advertise=false withholds a
+// static route, a NAT rule's address, or a port's addresses as hosts.
+//
 // northd attaches a route with an IPv6 link-local next hop and no output port to
 // any one of the router's ports, in an order that cannot be foreseen. Routes
 // assumes the worst, and includes such a route if any port would advertise it.
@@ -43,7 +46,7 @@ func (n *network) advertised(lr *router) []netip.Prefix {
 	}
 	var prefixes []netip.Prefix
 	for _, rt := range lr.routes {
-		if rt.static && rt.mayBeAdvertised() {
+		if rt.static && !rt.optedOut && rt.mayBeAdvertised() {
 			prefixes = append(prefixes, rt.prefix)
 		}
 	}
@@ -119,12 +122,15 @@ func (p *routerPort) switchPorts() []*switchPort {
 func (p *routerPort) hosts() []netip.Prefix {
 	var prefixes []netip.Prefix
 	for _, other := range p.neighbours() {
+		if other.optedOut || other.link != nil && other.link.optedOut {
+			continue
+		}
 		for _, prefix := range other.networks {
 			prefixes = append(prefixes, host(prefix.Addr()))
 		}
 	}
 	for _, sp := range p.switchPorts() {
-		if sp.router != nil || sp.virtual {
+		if sp.router != nil || sp.virtual || sp.optedOut {
 			continue
 		}
 		for _, addr := range sp.addrs {
@@ -138,7 +144,9 @@ func (p *routerPort) natAddresses() []netip.Prefix {
 	var prefixes []netip.Prefix
 	for _, other := range append(p.neighbours(), p) {
 		for _, rule := range other.router.nats {
-			prefixes = append(prefixes, host(rule.external))
+			if !rule.optedOut {
+				prefixes = append(prefixes, host(rule.external))
+			}
 		}
 	}
 	return prefixes

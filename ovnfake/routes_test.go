@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -151,6 +152,36 @@ func TestRoutesFollowTheVersion(t *testing.T) {
 	for version, want := range map[string]int{"24.09.3": 0, "25.03.0": 1, "25.03.1": 1, "25.03.2": 5, "25.09.0": 5, "": 5} {
 		db.SetVersion(version)
 		assert.Len(t, db.Routes("bgp"), want, version)
+	}
+}
+
+func TestRowsOptOutOnlyAfter2603(t *testing.T) {
+	for _, tc := range []struct {
+		table    string
+		row      ovsdb.Condition
+		withheld []string
+	}{
+		{routeTable, cond("ip_prefix", "==", "10.0.2.0/24"), []string{"10.0.2.0/24"}},
+		{natTable, cond("type", "==", "snat"), []string{"203.0.113.10"}},
+		{natTable, cond("type", "==", "dnat_and_snat"), []string{"203.0.113.50"}},
+		{switchPortTable, cond("name", "==", "vm1"), []string{"10.0.1.5", "2001:db8:1::5"}},
+		{switchPortTable, cond("name", "==", "r1-net1-peer"), []string{"10.0.1.1", "2001:db8:1::1"}},
+		{routerPortTable, cond("name", "==", "r1-net1"), []string{"10.0.1.1", "2001:db8:1::1"}},
+	} {
+		db := New()
+		c := smallCloud(t, db)
+		link(c, "bgp", "net1")
+		edit(c, routerPortTable, "bgp-net1", obj{"options": redistribute("connected-as-host,nat,static")})
+		routeOut(c, "10.0.2.0/24", "fe80::1", "bgp-net1")
+		c.SNAT("r1", "203.0.113.10", "10.0.1.0/24")
+		c.FloatingIP("r1", "203.0.113.50", "10.0.1.5")
+		before := db.Routes("bgp")
+
+		target := uuidsIn(c.query(tc.table, "options", tc.row)[0][uuidColumn])[0]
+		c.transact(mutateOp(tc.table, target, "options", ovsdb.MutateOperationInsert, wireMap(kv{"dynamic-routing-advertise": "false"})))
+		assert.Equal(t, before, db.Routes("bgp"), tc.row)
+		db.SetVersion("26.09.0")
+		assert.ElementsMatch(t, before, append(db.Routes("bgp"), prefixes(t, tc.withheld...)...), tc.row)
 	}
 }
 

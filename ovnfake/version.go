@@ -16,7 +16,8 @@ const (
 // NB_Global's options:northd_internal_version, and [DB.Routes] behave like it:
 // before 25.03.2 a port without networks advertises no hosts, while one with
 // networks counts its neighbours' IPv4 NAT addresses among them; and before 25.03
-// nothing is advertised. With "" it reports none, and behaves like the newest.
+// nothing is advertised. From 26.03.90 on, rows can opt out of being advertised.
+// With "" it reports none, and behaves like the newest.
 //
 // It adds the NB_Global row if there is none. It is not a transaction: it meets
 // no fault and is not counted.
