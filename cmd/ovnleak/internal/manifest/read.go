@@ -14,7 +14,7 @@ import (
 
 // Read reads a manifest in YAML or JSON, as UTF-8 or as UTF-16 with a byte
 // order mark. It stops one byte past [MaxSize]. Whatever is wrong with the
-// content is a [leak.ErrBadInput] that names the line.
+// content is a [leak.ErrBadInput] that names the line, where one is known.
 func Read(r io.Reader) (File, error) {
 	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
 	if err != nil {

@@ -111,7 +111,9 @@ func TestFilesAsPeopleSaveThemReadTheSame(t *testing.T) {
 		"JSON escapes":        edit(js, "/", `\/`, "kube", `\u006bube`),
 		"JSON trailing comma": edit(js, `"version": 1`, `"version": 1.0,`),
 	}
-	for format, text := range map[string]string{"YAML": sampleYAML, "JSON": js} {
+	files["JSON with bare keys"] = edit(files["JSON comments"], `"router"`, "router", `"kube"`, "'kube'")
+	files["YAML under a JSON comment"] = "// leaks\n" + sampleYAML
+	for format, text := range map[string]string{"YAML": sampleYAML, "JSON": js, "commented JSON": files["JSON comments"]} {
 		files[format+" CRLF"] = edit(text, "\n", "\r\n")
 		files[format+" CR"] = edit(text, "\n", "\r")
 		files[format+" BOM"] = "\uFEFF" + text
@@ -124,6 +126,17 @@ func TestFilesAsPeopleSaveThemReadTheSame(t *testing.T) {
 		if assert.NoError(t, err, name) {
 			assert.Equal(t, sample(), withoutLines(f), name)
 		}
+	}
+}
+
+func TestCommentMarksInAValueAreKept(t *testing.T) {
+	for _, text := range []string{
+		`{"version": 1, "leaks": ["a//b", "c/*d*/", "e #f", "\ud83d\ude00"]}`,
+		"version: 1\nleaks:\n- a//b\n- c/*d*/\n- 'e #f'\n- 😀\n",
+	} {
+		f, err := read(text)
+		require.NoError(t, err)
+		assert.Equal(t, []Entry{{Subnet: "a//b"}, {Subnet: "c/*d*/"}, {Subnet: "e #f"}, {Subnet: "😀"}}, withoutLines(f).Leaks)
 	}
 }
 
@@ -169,12 +182,15 @@ func TestRefusalsNameTheLine(t *testing.T) {
 		{v + "leaks: []\n---\n" + v, "line 3: a second document"},
 		{bomb, "line 3: an item of leaks cannot be a list"},
 		{v + "settings: &s {}\nleaks:\n- *s\n", "line 4: an item of leaks is an alias"},
-		{v + "leaks:\n- *a\n", "line 3: this is not YAML or JSON: unknown anchor"},
-		{v + "leaks:\n\t- a\n", "line 3: it is indented with a tab"},
-		{"```yaml\n" + v + "```\n", "line 1: it is a Markdown code fence"},
-		{"router:\u00A0r\n" + v, "line 1: it has a no-break space"},
-		{v + "leaks:\n- \"a\n", "line 3: this is not YAML or JSON"},
-		{v + "leaks: []\n# caf\xe9\n", "line 3: it has a control character, or bytes that are not UTF-8"},
+		{v + "leaks:\n- *a\n", "this is not YAML or JSON: yaml: unknown anchor 'a'"},
+		{v + "leaks:\n\t- a\n", "line 3: found character that cannot start any token; look for a tab"},
+		{"```yaml\n" + v + "```\n", "this is not YAML or JSON: yaml: found character that cannot start any token"},
+		{"router:\u00A0r\n" + v, "line 2: mapping values are not allowed"},
+		{v + "leaks:\n- \"a\n", "this is not YAML or JSON: yaml: line 3: "},
+		{v + "leaks: []\n# caf\xe9\n", "UTF-8 octet"},
+		{"{\"version\": 1, \"leaks\": [\"caf\xe9\\u0021\"]}", "UTF-8 octet"},
+		{"{\"version\": 1, \"leaks\": []} /* cut short", "this is not YAML or JSON"},
+		{"// one\r// two\r{\"version\": 1,\r\"leeks\": []}", `line 4: unknown key "leeks"`},
 		{"{\r\n\t\"version\": 1, /*\r\n*/\r\n\t\"leeks\": []}", `line 4: unknown key "leeks"`},
 	} {
 		f, err := read(test.text)
