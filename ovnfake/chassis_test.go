@@ -30,8 +30,9 @@ func viaHandoff(c *Cloud, chassis ...string) {
 	}
 }
 
-// joinGroup puts a router port in a new HA_Chassis_Group, given each member's priority.
-func joinGroup(c *Cloud, port string, priorities map[string]int) {
+// joinGroup puts the gateway of r1 in a new HA_Chassis_Group, given each member's priority.
+func joinGroup(c *Cloud, priorities map[string]int) {
+	const port = "r1-gw"
 	var txn ops
 	members := []any{}
 	for name, priority := range priorities {
@@ -69,16 +70,16 @@ func TestTraceFrom(t *testing.T) {
 		"a second gateway port": {func(c *Cloud) { overlay(c); c.Uplink("r1", "a") }, []string{"b"}},
 		"a group outranks gateway chassis": {func(c *Cloud) {
 			viaProvider(c)
-			joinGroup(c, "r1-gw", map[string]int{"a": 10, "c": 9})
+			joinGroup(c, map[string]int{"a": 10, "c": 9})
 		}, []string{"a"}},
 		"the last name wins a tie": {func(c *Cloud) {
 			viaProvider(c)
-			joinGroup(c, "r1-gw", map[string]int{"a": 1, "c": 1})
+			joinGroup(c, map[string]int{"a": 1, "c": 1})
 		}, []string{"c"}},
-		"an empty group": {func(c *Cloud) { overlay(c); joinGroup(c, "r1-gw", nil) }, nil},
+		"an empty group": {func(c *Cloud) { overlay(c); joinGroup(c, nil) }, nil},
 		"Bind leaves the group": {func(c *Cloud) {
 			viaProvider(c)
-			joinGroup(c, "r1-gw", map[string]int{"a": 1})
+			joinGroup(c, map[string]int{"a": 1})
 			c.Bind("r1-gw", "c")
 		}, []string{"c"}},
 		"a bound router":              {func(c *Cloud) { viaProvider(c); wholeRouterOnC(c) }, []string{"c"}},
