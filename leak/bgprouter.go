@@ -46,7 +46,7 @@ func (r *BGPRouter) ready(s Settings) *Error {
 		}
 	}
 	year, month, patch, known := parseVersion(r.OVNVersion)
-	if !known || s.SkipVersionCheck {
+	if !known {
 		return nil
 	}
 	version := func() string { return fmt.Sprintf("%d.%02d.%d", year, month, patch) }
@@ -57,7 +57,7 @@ func (r *BGPRouter) ready(s Settings) *Error {
 			Problem: fmt.Sprintf("OVN %s has no dynamic routing", version()),
 			Remedy:  "upgrade to OVN 25.03 or later",
 		}
-	case s.Advertise == Hosts && release == 2503 && (patch < 2 || patch >= 90): // .90 is the branch that became 25.09
+	case s.Advertise == Hosts && !s.SkipVersionCheck && release == 2503 && (patch < 2 || patch >= 90): // .90 is the branch that became 25.09
 		return &Error{
 			Cause:   ErrOldOVN,
 			Problem: fmt.Sprintf("OVN %s advertises no host routes through an unnumbered link", version()),

@@ -28,7 +28,8 @@ func TestWhichOVNServesWhichMode(t *testing.T) {
 			} else {
 				assertRefusal(t, err, leak.ErrOldOVN, "OVN "+version[:7], "upgrade")
 			}
-			assert.NoError(t, router.Ready(leak.Settings{Advertise: mode, SkipVersionCheck: true}))
+			// Only the rule about hosts mode can be skipped.
+			assert.Equal(t, serves.prefixes, router.Ready(leak.Settings{Advertise: mode, SkipVersionCheck: true}) == nil, "%v on %s", mode, version)
 		}
 	}
 }

@@ -44,7 +44,7 @@ func (a *Advertise) UnmarshalText(text []byte) error {
 	return badSetting("use hosts or prefixes", "%.40q is not an advertise mode", text)
 }
 
-// Settings are the choices for one BGP router. The zero value behaves as
+// Settings are the choices for one BGP router. The zero value advertises what
 // Neutron's leak_routes does.
 type Settings struct {
 	Advertise Advertise
@@ -65,8 +65,11 @@ type Settings struct {
 	Providers map[string][]netip.Prefix
 
 	// SkipVersionCheck is for an OVN that has the fix for host routes under an
-	// older version number.
+	// older version number. It skips no other check.
 	SkipVersionCheck bool
+
+	// Delivery is how traffic gets from the BGP router to the tenant's router.
+	Delivery Delivery
 }
 
 // maxRanges bounds the lists in Settings, which every admission scans.
@@ -89,6 +92,9 @@ func (s Settings) Clone() Settings {
 func (s Settings) Validate() error {
 	if s.Advertise != Hosts && s.Advertise != Prefixes {
 		return badSetting("use Hosts or Prefixes", "%v is not an advertise mode", s.Advertise)
+	}
+	if !s.Delivery.valid() {
+		return badSetting("use DeliveryAuto, DeliveryProvider or DeliveryHandoff", "%v is not a delivery", s.Delivery)
 	}
 	if len(s.Reserved) > maxRanges {
 		return badSetting(fmt.Sprintf("merge them into at most %d", maxRanges), "there are %d reserved ranges", len(s.Reserved))

@@ -60,6 +60,7 @@ type settings struct {
 	DiscardWithoutGateway bool                      `json:"discard_without_gateway"`
 	Providers             map[string][]netip.Prefix `json:"providers"`
 	SkipVersionCheck      bool                      `json:"skip_version_check"`
+	Delivery              leak.Delivery             `json:"delivery,omitempty"`
 }
 
 // EncodeSettings returns the stored form of s. It keeps the unknown fields of previous.
