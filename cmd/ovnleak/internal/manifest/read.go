@@ -73,6 +73,7 @@ func (f *File) readSettings(key string, n *yaml.Node) error {
 	f.Settings = s
 	err := object(map[string]reader{
 		"advertise":               scalar(func(_, text string) error { return s.Advertise.UnmarshalText([]byte(text)) }),
+		"delivery":                optional(scalar(func(_, text string) error { return s.Delivery.UnmarshalText([]byte(text)) })),
 		"whole_networks_only":     boolean(&s.WholeNetworksOnly),
 		"discard_without_gateway": boolean(&s.DiscardWithoutGateway),
 		"skip_version_check":      boolean(&s.SkipVersionCheck),

@@ -140,6 +140,21 @@ func TestCommentMarksInAValueAreKept(t *testing.T) {
 	}
 }
 
+func TestADeliveryIsWrittenOnlyWhenChosen(t *testing.T) {
+	for _, delivery := range []leak.Delivery{0, leak.DeliveryAuto, leak.DeliveryProvider, leak.DeliveryHandoff} {
+		want := sample()
+		want.Settings.Delivery = delivery
+		for _, encode := range []func() ([]byte, error){want.YAML, want.JSON} {
+			data, err := encode()
+			require.NoError(t, err)
+			assert.Equal(t, delivery != 0, bytes.Contains(data, []byte("delivery")), "%s", data)
+			got, err := read(string(data))
+			require.NoError(t, err)
+			assert.Equal(t, want, withoutLines(got))
+		}
+	}
+}
+
 func TestALeakNeedsOnlyItsSubnet(t *testing.T) {
 	f, err := read("version: 1\nleaks:\n- a\n- subnet: b\n")
 	require.NoError(t, err)
@@ -174,6 +189,7 @@ func TestRefusalsNameTheLine(t *testing.T) {
 		{v + "leaks: a\n", "line 2: leaks cannot be a single value"},
 		{v + "leaks:\n- !include a\n", `line 3: an item of leaks has the tag "!include"`},
 		{v + "settings:\n  advertise: all\n", `line 3: "all" is not an advertise mode`},
+		{v + "settings:\n  delivery: tunnel\n", `line 3: "tunnel" is not a delivery`},
 		{v + "settings:\n  skip_version_check: maybe\n", `line 3: skip_version_check is "maybe"`},
 		{v + "settings:\n  reserved:\n  - 10.0.0.0/8\n  - 10.0.0.1/8\n", "line 5: reserved range 10.0.0.1/8 has host bits set"},
 		{v + "settings:\n  reserved:\n" + strings.Repeat("  - 10.0.0.0/8\n", 1025), "line 3: there are 1025 reserved ranges"},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/manifest"
 	"github.com/ovnleak/ovnleak/internal/release"
+	"github.com/ovnleak/ovnleak/leak"
 )
 
 const samples = release.Samples("../../../../internal/release/testdata/stored")
@@ -37,4 +38,21 @@ func TestReleasedExportsOpenWhole(t *testing.T) {
 			assert.Equal(t, want, file, name)
 		}
 	}
+}
+
+func TestReleasedExportWithADeliveryIsStillWrittenAndOpens(t *testing.T) {
+	settings := release.SampleSettings(leak.Prefixes)
+	settings.Delivery = leak.DeliveryHandoff
+	want := manifest.New(release.SampleRouter, settings, release.SampleLeaks(), "default")
+	today, err := want.YAML()
+	require.NoError(t, err)
+	stored := samples.File(t, "export-v1-prefixes-handoff.yaml", today)
+	assert.Equal(t, string(stored), string(today))
+
+	file, err := manifest.Read(bytes.NewReader(stored))
+	require.NoError(t, err)
+	for i := range file.Leaks {
+		file.Leaks[i].Line = 0
+	}
+	assert.Equal(t, want, file)
 }

@@ -19,6 +19,7 @@ type (
 	}
 	settingsForm struct {
 		Advertise             string              `json:"advertise" yaml:"advertise"`
+		Delivery              string              `json:"delivery,omitempty" yaml:"delivery,omitempty"` // left out unless chosen, for releases that lack the key
 		Reserved              []string            `json:"reserved" yaml:"reserved"`
 		WholeNetworksOnly     bool                `json:"whole_networks_only" yaml:"whole_networks_only"`
 		DiscardWithoutGateway bool                `json:"discard_without_gateway" yaml:"discard_without_gateway"`
@@ -70,7 +71,7 @@ func (f File) form() fileForm {
 	form := fileForm{Router: f.Router, Leaks: make([]entryForm, len(f.Leaks)), Version: Version}
 	if s := f.Settings; s != nil {
 		form.Settings = &settingsForm{
-			Advertise: s.Advertise.String(), Reserved: texts(s.Reserved), Providers: map[string][]string{},
+			Advertise: s.Advertise.String(), Delivery: s.Delivery.String(), Reserved: texts(s.Reserved), Providers: map[string][]string{},
 			WholeNetworksOnly: s.WholeNetworksOnly, DiscardWithoutGateway: s.DiscardWithoutGateway, SkipVersionCheck: s.SkipVersionCheck,
 		}
 		for port, addrs := range s.Providers {
