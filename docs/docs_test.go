@@ -125,7 +125,7 @@ const prelude = `
 set -euo pipefail
 trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT
 make() { command make --dry-run -C "$ROOT" "$@" >/dev/null; }
-go() { if [[ $1 == test ]]; then set -- test -list '^$' "${@:2}"; fi; command go -C "$ROOT" "$@"; }
+go() { if [[ $1 == test ]]; then set -- "$@" -list '^$'; fi; (cd "$ROOT"; command go "$@"); }
 ovnleak() {
 	if [[ ${2:-} == run ]]; then set -- "$@" --help; fi
 	if [[ $1 == serve ]]; then exec ovnleak "$@"; fi

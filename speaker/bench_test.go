@@ -13,6 +13,7 @@ import (
 	"github.com/osrg/gobgp/v4/pkg/server"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ovnleak/ovnleak/internal/speakertest"
 	"github.com/ovnleak/ovnleak/speaker"
 )
 
@@ -32,19 +33,19 @@ func manyRoutes() []speaker.Route {
 // quietFabric does not send the routes back, as FRR would by default. Its input
 // queue holds them all: once that fills, FRR 10.3 leaves the last updates unread
 // until the next keepalive, and every time would be a multiple of 30 seconds.
-func quietFabric(b *testing.B) fabric {
-	return startFabric(b, "127.0.0.2", fabricAS, ` address-family ipv4 unicast
+func quietFabric(b *testing.B) speakertest.Fabric {
+	return speakertest.StartFabric(b, "127.0.0.2", speakertest.FabricAS, ` address-family ipv4 unicast
   neighbor US route-map none out
 route-map none deny 1
 exit
 bgp input-queue-limit 1000000`)
 }
 
-func (f fabric) awaitCount(b *testing.B, want int) {
+func awaitCount(b *testing.B, f speakertest.Fabric, want int) {
 	f.Await(b, "the routes", func() error {
-		n := f.neighbour(b)
+		n := f.Neighbour(b)
 		got := n.AddressFamilyInfo["ipv4Unicast"].AcceptedPrefixCounter
-		return unless(n.BGPState == "Established" && got == want, "%s with %d routes", n.BGPState, got)
+		return speakertest.Unless(n.BGPState == "Established" && got == want, "%s with %d routes", n.BGPState, got)
 	})
 }
 
@@ -52,7 +53,7 @@ func (f fabric) awaitCount(b *testing.B, want int) {
 type contender func(*testing.B, speaker.Peer) (send func([]speaker.Route), stop func())
 
 func ourSpeaker(b *testing.B, peer speaker.Peer) (send func([]speaker.Route), stop func()) {
-	s, err := speaker.New(speaker.Config{AS: speakerAS, RouterID: speakerID, Peers: []speaker.Peer{peer}})
+	s, err := speaker.New(speaker.Config{AS: speakertest.SpeakerAS, RouterID: speakerID, Peers: []speaker.Peer{peer}})
 	require.NoError(b, err)
 	announce(b, s)
 	return func(routes []speaker.Route) {
@@ -65,7 +66,7 @@ func ourSpeaker(b *testing.B, peer speaker.Peer) (send func([]speaker.Route), st
 func bareGoBGP(b *testing.B, peer speaker.Peer) (send func([]speaker.Route), stop func()) {
 	s := server.NewBgpServer()
 	go s.Serve()
-	require.NoError(b, s.StartBgp(b.Context(), &api.StartBgpRequest{Global: &api.Global{Asn: speakerAS, RouterId: speakerID.String(), ListenPort: -1}}))
+	require.NoError(b, s.StartBgp(b.Context(), &api.StartBgpRequest{Global: &api.Global{Asn: speakertest.SpeakerAS, RouterId: speakerID.String(), ListenPort: -1}}))
 	require.NoError(b, s.AddPeer(b.Context(), &api.AddPeerRequest{Peer: &api.Peer{
 		Conf:      &api.PeerConf{NeighborAddress: peer.Address.Addr().String(), PeerAsn: peer.AS},
 		Transport: &api.Transport{RemotePort: uint32(peer.Address.Port()), LocalAddress: peer.Local.String()},
@@ -94,17 +95,17 @@ func (c *cost) add(b *testing.B, start contender, routes []speaker.Route) {
 		return float64(stats.HeapAlloc) / (1 << 20)
 	}
 	f := quietFabric(b)
-	send, stop := start(b, f.peer)
-	f.awaitCount(b, 0)
+	send, stop := start(b, f.Peer)
+	awaitCount(b, f, 0)
 	heap, began := liveMiB(), time.Now()
 	send(routes)
-	f.awaitCount(b, len(routes))
+	awaitCount(b, f, len(routes))
 	c.seconds += time.Since(began).Seconds()
 	c.heapMiB += liveMiB() - heap
 	stop()
 	f.Await(b, "FRR to forget", func() error {
-		state := f.neighbour(b).BGPState
-		return unless(state != "Established" && state != "Clearing", "it is %s", state)
+		state := f.Neighbour(b).BGPState
+		return speakertest.Unless(state != "Established" && state != "Clearing", "it is %s", state)
 	})
 }
 
@@ -132,19 +133,19 @@ func BenchmarkAnnounce100k(b *testing.B) {
 func BenchmarkChangeOneOf100k(b *testing.B) {
 	routes := manyRoutes()
 	f := quietFabric(b)
-	send, stop := ourSpeaker(b, f.peer)
+	send, stop := ourSpeaker(b, f.Peer)
 	defer stop()
 	send(routes)
-	f.awaitCount(b, len(routes))
-	before := f.neighbour(b).MessageStats.UpdatesRecv
+	awaitCount(b, f, len(routes))
+	before := f.Neighbour(b).MessageStats.UpdatesRecv
 	r := &routes[len(routes)/2]
 	for b.Loop() {
 		r.NextHop = r.NextHop.Next()
 		send(routes)
 		f.Await(b, "the new next hop", func() error {
 			shown := f.Run(b, "show bgp ipv4 unicast "+r.Destination.String())
-			return unless(strings.Contains(shown, " "+r.NextHop.String()+" "), "%s", shown)
+			return speakertest.Unless(strings.Contains(shown, " "+r.NextHop.String()+" "), "%s", shown)
 		})
 	}
-	b.ReportMetric(float64(f.neighbour(b).MessageStats.UpdatesRecv-before)/float64(b.N), "updates/op")
+	b.ReportMetric(float64(f.Neighbour(b).MessageStats.UpdatesRecv-before)/float64(b.N), "updates/op")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/evpn"
+	"github.com/ovnleak/ovnleak/internal/speakertest"
 	"github.com/ovnleak/ovnleak/speaker"
 )
 
@@ -26,7 +27,7 @@ func floatingIPRoute() evpn.Route {
 }
 
 // awaitType5 takes lines of distinguisher, destination, VTEP, VNI and communities.
-func (f fabric) awaitType5(t *testing.T, want ...string) {
+func awaitType5(t *testing.T, f speakertest.Fabric, want ...string) {
 	t.Helper()
 	f.Await(t, "the routes", func() error {
 		// Counts and names lie among the routes at both levels.
@@ -59,13 +60,13 @@ func (f fabric) awaitType5(t *testing.T, want ...string) {
 				}
 			}
 		}
-		return sameLines(got, want)
+		return speakertest.SameLines(got, want)
 	})
 }
 
 func TestAnnounceType5(t *testing.T) {
-	f := startFabric(t, "127.0.0.2", fabricAS, "")
-	s := speakerFor(t, speaker.Config{EVPN: true}, f.peer)
+	f := speakertest.StartFabric(t, "127.0.0.2", speakertest.FabricAS, "")
+	s := speakerFor(t, speaker.Config{EVPN: true}, f.Peer)
 	send := func(want speaker.Changes, routes ...evpn.Route) {
 		t.Helper()
 		changes, err := speaker.AnnounceType5(s, t.Context(), routes)
@@ -77,12 +78,12 @@ func TestAnnounceType5(t *testing.T) {
 	v6.Distinguisher, v6.Destination = "65000:4000000000", netip.MustParsePrefix("2001:db8:a::/64")
 	const rest = " 192.0.2.1 16777215 RT:65000:4000000000 RT:192.0.2.1:9 RT:4200000001:7 ET:8 Rmac:02:00:00:00:00:01"
 	send(speaker.Changes{Announced: 3}, r, twin, v6, r)
-	f.awaitType5(t, "192.0.2.1:100 198.51.100.7/32"+rest, "4200000001:100 198.51.100.7/32"+rest, "65000:4000000000 2001:db8:a::/64"+rest)
+	awaitType5(t, f, "192.0.2.1:100 198.51.100.7/32"+rest, "4200000001:100 198.51.100.7/32"+rest, "65000:4000000000 2001:db8:a::/64"+rest)
 	slices.Reverse(r.Targets)
 	send(speaker.Changes{Withdrawn: 2}, r)
-	f.awaitType5(t, "192.0.2.1:100 198.51.100.7/32"+rest)
+	awaitType5(t, f, "192.0.2.1:100 198.51.100.7/32"+rest)
 
-	updates := f.neighbour(t).MessageStats.UpdatesRecv
+	updates := f.Neighbour(t).MessageStats.UpdatesRecv
 	for _, step := range []struct {
 		change func()
 		want   string
@@ -95,9 +96,9 @@ func TestAnnounceType5(t *testing.T) {
 	} {
 		step.change()
 		send(speaker.Changes{Announced: 1}, r)
-		f.awaitType5(t, "192.0.2.1:100 198.51.100.7/32 "+step.want)
+		awaitType5(t, f, "192.0.2.1:100 198.51.100.7/32 "+step.want)
 		updates++
-		require.Equal(t, updates, f.neighbour(t).MessageStats.UpdatesRecv, step.want)
+		require.Equal(t, updates, f.Neighbour(t).MessageStats.UpdatesRecv, step.want)
 	}
 
 	err := s.AnnounceEVPN(t.Context(), []evpn.Route{r, floatingIPRoute()})
@@ -105,7 +106,7 @@ func TestAnnounceType5(t *testing.T) {
 	_, err = s.Announce(t.Context(), nil)
 	require.ErrorContains(t, err, "no unicast routes")
 	send(speaker.Changes{Withdrawn: 1})
-	f.awaitType5(t)
+	awaitType5(t, f)
 }
 
 func TestType5Validate(t *testing.T) {

@@ -17,12 +17,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/internal/lab"
+	"github.com/ovnleak/ovnleak/internal/speakertest"
 	"github.com/ovnleak/ovnleak/speaker"
 )
 
 // GoBGP opens its sockets from goroutines of its own, so a speaker gets into a
 // namespace only as a process: this test binary, with a Config in a variable.
 const childConfig = "SPEAKER_TEST_CONFIG"
+
+var ip = netip.MustParseAddr
 
 var childRoutes = []string{"10.0.0.0/24 192.0.2.1", "2001:db8:a::/64 2001:db8::1"}
 
@@ -54,7 +57,7 @@ func announceUntilEOF(config string) error {
 			}
 		}
 	}()
-	if _, err = s.Announce(context.Background(), via(childRoutes...)); err == nil {
+	if _, err = s.Announce(context.Background(), speakertest.Via(childRoutes...)); err == nil {
 		_, err = io.Copy(io.Discard, os.Stdin)
 	}
 	return errors.Join(err, s.Close())
@@ -63,12 +66,12 @@ func announceUntilEOF(config string) error {
 type child struct {
 	*exec.Cmd
 	input io.Closer
-	log   transcript
+	log   speakertest.Transcript
 }
 
 func startChild(t *testing.T, ns *lab.Namespace, cfg speaker.Config) *child {
 	t.Helper()
-	cfg.AS = speakerAS
+	cfg.AS = speakertest.SpeakerAS
 	text, err := json.Marshal(cfg)
 	require.NoError(t, err)
 	c := &child{Cmd: exec.CommandContext(t.Context(), os.Args[0])}
@@ -121,47 +124,47 @@ func TestMultihopWithBothFamiliesOverIPv4(t *testing.T) {
 	host.IP(t, "route add default via 198.18.0.2")
 	far.IP(t, "route add default via 198.18.1.1")
 	require.NoError(t, router.Do(func() error { return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0) }))
-	peer := speaker.Peer{Address: netip.MustParseAddrPort("198.18.1.2:0"), AS: fabricAS, Local: ip("198.18.0.1"), Multihop: 2}
-	f := fabric{lab.StartFRR(t, lab.FRROptions{Namespace: far, Zebra: true,
-		Config: bgpdConf(fabricAS, peer.Local, " neighbor US passive\n neighbor US ebgp-multihop 2")}), peer}
+	peer := speaker.Peer{Address: netip.MustParseAddrPort("198.18.1.2:0"), AS: speakertest.FabricAS, Local: ip("198.18.0.1"), Multihop: 2}
+	f := speakertest.Fabric{FRR: lab.StartFRR(t, lab.FRROptions{Namespace: far, Zebra: true,
+		Config: speakertest.Config(speakertest.FabricAS, peer.Local, " neighbor US passive\n neighbor US ebgp-multihop 2")}), Peer: peer}
 
 	c := startChild(t, host, speaker.Config{Peers: []speaker.Peer{peer}})
-	f.awaitRoutes(t, childRoutes...)
-	require.Equal(t, "198.18.0.1", f.neighbour(t).RemoteRouterID)
+	f.AwaitRoutes(t, childRoutes...)
+	require.Equal(t, "198.18.0.1", f.Neighbour(t).RemoteRouterID)
 	require.Empty(t, c.listening(t))
 	require.NoError(t, c.stop())
 }
 
 // startWithBFD returns once the routes are there and BFD is up.
-func startWithBFD(t *testing.T, host, leaf *lab.Namespace, cfg speaker.Config) (fabric, *child) {
+func startWithBFD(t *testing.T, host, leaf *lab.Namespace, cfg speaker.Config) (speakertest.Fabric, *child) {
 	t.Helper()
 	cable(t, 0, host, leaf)
 	// The hold time is longer than Await's patience, so only BFD can notice in time.
-	peer := speaker.Peer{Address: netip.MustParseAddrPort("198.18.0.2:0"), AS: fabricAS, Local: ip("198.18.0.1"), BFD: true, HoldTime: 180 * time.Second}
-	f := fabric{lab.StartFRR(t, lab.FRROptions{Namespace: leaf, Zebra: true, BFD: true,
-		Config: bgpdConf(fabricAS, peer.Local, " neighbor US passive\n neighbor US bfd")}), peer}
+	peer := speaker.Peer{Address: netip.MustParseAddrPort("198.18.0.2:0"), AS: speakertest.FabricAS, Local: ip("198.18.0.1"), BFD: true, HoldTime: 180 * time.Second}
+	f := speakertest.Fabric{FRR: lab.StartFRR(t, lab.FRROptions{Namespace: leaf, Zebra: true, BFD: true,
+		Config: speakertest.Config(speakertest.FabricAS, peer.Local, " neighbor US passive\n neighbor US bfd")}), Peer: peer}
 	cfg.Peers = []speaker.Peer{peer}
 	c := startChild(t, host, cfg)
-	f.awaitSteady(t)
+	awaitSteady(t, f)
 	return f, c
 }
 
 // awaitSteady waits out the one reset that Peer.BFD describes.
-func (f fabric) awaitSteady(t *testing.T) {
+func awaitSteady(t *testing.T, f speakertest.Fabric) {
 	t.Helper()
 	f.Await(t, "a steady session", func() error {
-		n := f.neighbour(t)
-		return unless(n.BGPState == "Established" && n.BGPTimerUpMsec >= 2000, "%+v", n)
+		n := f.Neighbour(t)
+		return speakertest.Unless(n.BGPState == "Established" && n.BGPTimerUpMsec >= 2000, "%+v", n)
 	})
-	f.awaitRoutes(t, childRoutes...)
-	f.awaitBFD(t, true)
+	f.AwaitRoutes(t, childRoutes...)
+	awaitBFD(t, f, true)
 }
 
-func (f fabric) awaitBFD(t *testing.T, up bool) {
+func awaitBFD(t *testing.T, f speakertest.Fabric, up bool) {
 	t.Helper()
 	f.Await(t, "BFD", func() error {
-		status := f.neighbour(t).PeerBFDInfo.Status
-		return unless(up == (status == "Up"), "it is %q", status)
+		status := f.Neighbour(t).PeerBFDInfo.Status
+		return speakertest.Unless(up == (status == "Up"), "it is %q", status)
 	})
 }
 
@@ -170,21 +173,21 @@ func TestBFD(t *testing.T) {
 	host, leaf := lab.NewNamespace(t), lab.NewNamespace(t)
 	f, c := startWithBFD(t, host, leaf, speaker.Config{})
 	require.Equal(t, []string{fmt.Sprintf("%04X", 3784)}, c.listening(t))
-	f.Await(t, "the speaker's side of BFD", c.log.has("BFDUp"))
-	second := startChild(t, host, speaker.Config{Peers: []speaker.Peer{f.peer}})
+	f.Await(t, "the speaker's side of BFD", c.log.Has("BFDUp"))
+	second := startChild(t, host, speaker.Config{Peers: []speaker.Peer{f.Peer}})
 	require.Error(t, second.stop())
 	require.Contains(t, second.log.String(), "BFD needs its port to itself")
 
 	// The link stays up, and carries nothing either way.
 	host.IP(t, "route add blackhole 198.18.0.2")
 	leaf.IP(t, "neighbour replace 198.18.0.1 lladdr 02:00:00:00:00:99 dev eth0")
-	f.awaitRoutes(t)
-	f.Await(t, "the speaker to notice", c.log.has("BGP session is down"))
+	f.AwaitRoutes(t)
+	f.Await(t, "the speaker to notice", c.log.Has("BGP session is down"))
 
 	host.IP(t, "route delete blackhole 198.18.0.2")
 	leaf.IP(t, "neighbour delete 198.18.0.1 dev eth0")
-	f.awaitRoutes(t, childRoutes...)
-	f.awaitBFD(t, true)
+	f.AwaitRoutes(t, childRoutes...)
+	awaitBFD(t, f, true)
 	require.NoError(t, c.stop())
 }
 
@@ -193,14 +196,14 @@ func TestGracefulRestartOutlastsBFD(t *testing.T) {
 	host, cfg := lab.NewNamespace(t), speaker.Config{GracefulRestart: 2 * time.Minute}
 	f, c := startWithBFD(t, host, lab.NewNamespace(t), cfg)
 	require.NoError(t, c.stop())
-	f.awaitBFD(t, false)
-	require.NoError(t, sameLines(f.learned(t), []string{childRoutes[0] + " stale", childRoutes[1] + " stale"}))
+	awaitBFD(t, f, false)
+	require.NoError(t, speakertest.SameLines(f.Learned(t), []string{childRoutes[0] + " stale", childRoutes[1] + " stale"}))
 
-	cfg.Peers = []speaker.Peer{f.peer}
-	sessions := f.neighbour(t).ConnectionsEstablished
+	cfg.Peers = []speaker.Peer{f.Peer}
+	sessions := f.Neighbour(t).ConnectionsEstablished
 	startChild(t, host, cfg)
-	f.awaitSteady(t)
-	require.Equal(t, sessions+1, f.neighbour(t).ConnectionsEstablished)
+	awaitSteady(t, f)
+	require.Equal(t, sessions+1, f.Neighbour(t).ConnectionsEstablished)
 }
 
 func TestWhatDoesNotComeUpIsLogged(t *testing.T) {
@@ -211,13 +214,13 @@ func TestWhatDoesNotComeUpIsLogged(t *testing.T) {
 	for n, extra := range []string{"", " neighbor US shutdown"} {
 		leaf := lab.NewNamespace(t)
 		cable(t, n, host, leaf)
-		peers = append(peers, speaker.Peer{Address: netip.AddrPortFrom(ip(fmt.Sprintf("198.18.%d.2", n)), 0), AS: fabricAS, BFD: true})
+		peers = append(peers, speaker.Peer{Address: netip.AddrPortFrom(ip(fmt.Sprintf("198.18.%d.2", n)), 0), AS: speakertest.FabricAS, BFD: true})
 		f = lab.StartFRR(t, lab.FRROptions{Namespace: leaf, Zebra: true,
-			Config: bgpdConf(fabricAS, ip(fmt.Sprintf("198.18.%d.1", n)), " neighbor US passive\n"+extra)})
+			Config: speakertest.Config(speakertest.FabricAS, ip(fmt.Sprintf("198.18.%d.1", n)), " neighbor US passive\n"+extra)})
 	}
 	child := startChild(t, host, speaker.Config{Peers: peers})
-	f.Await(t, "word of BFD", child.log.has("turn it on at the peer peer=198.18.0.2"))
-	f.Await(t, "word of the session", child.log.has("at both ends peer=198.18.1.2"))
+	f.Await(t, "word of BFD", child.log.Has("turn it on at the peer peer=198.18.0.2"))
+	f.Await(t, "word of the session", child.log.Has("at both ends peer=198.18.1.2"))
 	require.NotContains(t, child.log.String(), "BFDUp")
 }
 
@@ -225,7 +228,7 @@ func TestNoAddressForARouterID(t *testing.T) {
 	t.Parallel()
 	host := lab.NewNamespace(t)
 	host.IP(t, "address add 2001:db8::1/128 dev lo")
-	c := startChild(t, host, speaker.Config{Peers: []speaker.Peer{{Address: netip.MustParseAddrPort("[::1]:0"), AS: fabricAS}}})
+	c := startChild(t, host, speaker.Config{Peers: []speaker.Peer{{Address: netip.MustParseAddrPort("[::1]:0"), AS: speakertest.FabricAS}}})
 	require.Error(t, c.stop())
 	require.Contains(t, c.log.String(), "no IPv4 address to use as the router ID; give a router ID")
 }
