@@ -15,6 +15,9 @@ import (
 	"github.com/ovnleak/ovnleak/ovnfake"
 )
 
+// patience is how long a TCP connection that should succeed may take.
+const patience = 20 * time.Second
+
 type pairs []packetlab.Pair
 
 func (ps pairs) addrs() (addrs []netip.Addr) {
@@ -33,9 +36,7 @@ func (ps pairs) hosts() (routes []netip.Prefix) {
 
 func (ps pairs) networks() (routes []netip.Prefix) {
 	for _, p := range ps {
-		for _, text := range p.OnLink() {
-			routes = append(routes, netip.MustParsePrefix(text).Masked())
-		}
+		routes = append(routes, p.Networks()...)
 	}
 	return routes
 }
@@ -143,7 +144,7 @@ func (s *story) checkPackets(want expect, heard []netip.Prefix, fake *ovnfake.DB
 	}
 	for i, p := range routed {
 		if host := p.Fate().Host; host != "" {
-			greeting, err := s.Leaf.Dial(p.From, p.To)
+			greeting, err := s.Leaf.Dial(p.From, p.To, patience)
 			require.NoError(s.t, err)
 			require.Equal(s.t, packetlab.Greeting{Host: host, From: p.From, To: p.To}, greeting)
 		}

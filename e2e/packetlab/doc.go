@@ -1,11 +1,16 @@
 // Package packetlab is a small cloud and a BGP fabric on one machine, where
-// tests send real packets to what the library leaks.
+// tests send real packets to what ovnleak leaks. It has two labs.
 //
-//	leaf -- fabric -- bgp-lr-main -- physnet1 -- router -- net -- VMs
-//	 FRR      |       '--------------- OVN ------------------'
-//	         FRR, which reads the routes that ovn-controller writes
+// [StartNeutron] builds three chassis on the topology of Neutron's BGP plugin.
+// It shows whether traffic arrives, whichever chassis it enters at:
 //
-// The leaf, the chassis and each VM are network namespaces, so it needs root.
-// It leaves the machine's own network alone. `make lab` tells its main test as
-// a story; docs/lab.md has the addresses and the limits.
+//	client -- leaf -- a router on each chassis -- BGP router -- tenant router -- VMs
+//
+// [Start] builds one chassis. It shows what each call of the library does to
+// routes and packets, and `make lab` tells its main test as a story:
+//
+//	leaf -- BGP router -- tenant router -- VMs
+//
+// Every machine in them is a network namespace, so they need root, and leave the
+// real machine's network alone. docs/lab.md has the addresses and the limits.
 package packetlab

@@ -1,9 +1,7 @@
 package packetlab
 
 import (
-	"encoding/json"
 	"fmt"
-	"net/netip"
 	"strconv"
 	"testing"
 
@@ -16,7 +14,6 @@ import (
 
 const (
 	fabric = "fabric" // a switch, a physical network and the chassis's bridge to it
-	table  = 42       // the kernel table that ovn-controller fills for FRR
 )
 
 // The addresses on the fabric.
@@ -99,51 +96,24 @@ router bgp 65001
 )
 
 // startFabric cables the leaf to the chassis, and has them speak BGP.
-func (l *Lab) startFabric(t testing.TB, leaf *lab.Namespace) {
+func (l *Lab) startFabric(t testing.TB) {
 	t.Helper()
-	l.chassis.Connect(t, "leaf", leaf, "eth0")
-	l.chassis.VSCtl(t, "add-port", fabric, "leaf")
+	leaf := l.leaf
+	l.chassis.Cable(t, fabric, leaf, "eth0")
 	l.chassis.IP(t, "link set %s up", fabric)
 	l.Leaf = l.newHost(t, "leaf", leaf, leafAddrs)
 	for i, family := range families {
-		l.chassis.IP(t, "address add %s dev %s", speakerAddrs.OnLink()[i], fabric)
-		leaf.IP(t, "address add %s dev eth0", Forced.OnLink()[i])
+		l.chassis.AddAddress(t, fabric, speakerAddrs.OnLink()[i])
+		leaf.AddAddress(t, "eth0", Forced.OnLink()[i])
 		leaf.IP(t, "%s rule add from %v table 1", family.flag, Forced[i])
 		leaf.IP(t, "route add default via %v table 1", Uplink[i])
 	}
 
-	router := lab.StartFRR(t, lab.FRROptions{Namespace: leaf, Zebra: true,
+	l.leafFRR = lab.StartFRR(t, lab.FRROptions{Namespace: l.leaf, Zebra: true,
 		Config: fmt.Sprintf(leafConfig, speakerAddrs[0], speakerAddrs[1])})
 	l.speaker = lab.StartFRR(t, lab.FRROptions{Namespace: l.chassis.Namespace, Zebra: true,
 		Config: fmt.Sprintf(speakerConfig, leafAddrs[0], leafAddrs[1], Uplink[0], Uplink[1], table)})
-	router.Await(t, "the leaf's BGP sessions", func() error {
-		var peers map[netip.Addr]struct{ BGPState string }
-		router.JSON(t, "show bgp neighbors json", &peers)
-		for _, addr := range speakerAddrs {
-			if state := peers[addr].BGPState; state != "Established" {
-				return fmt.Errorf("that with %v is %q", addr, state)
-			}
-		}
-		return nil
-	})
-}
-
-// Heard returns the routes that the leaf has learned over BGP and given to its
-// kernel, in the order of [lab.SortPrefixes].
-func (l *Lab) Heard(t testing.TB) []netip.Prefix {
-	t.Helper()
-	const bgp = 186 // RTPROT_BGP
-	var prefixes []netip.Prefix
-	for _, family := range families {
-		var routes []struct{ Dst string }
-		require.NoError(t, json.Unmarshal([]byte(l.Leaf.IP(t, "-json %s route show protocol %d", family.flag, bgp)), &routes))
-		for _, route := range routes {
-			p, ok := wire.ParsePrefix(route.Dst)
-			require.True(t, ok, "the leaf has a route to %q", route.Dst)
-			prefixes = append(prefixes, p)
-		}
-	}
-	return lab.SortPrefixes(prefixes)
+	l.awaitSessions(t, speakerAddrs[:]...)
 }
 
 // Filter loads into the chassis's FRR what `ovnleak frr` prints for the present

@@ -13,13 +13,13 @@ import (
 
 // Fake returns a fake that holds the same rows as the lab's Northbound database
 // does now, and so also reports the same OVN version.
-func (l *Lab) Fake(t testing.TB) *ovnfake.DB {
+func (s *Site) Fake(t testing.TB) *ovnfake.DB {
 	t.Helper()
 	var selects, inserts []ovsdb.Operation
-	for table := range l.nb.Schema().Tables {
+	for table := range s.nb.Schema().Tables {
 		selects = append(selects, ovsdb.Operation{Op: ovsdb.OperationSelect, Table: table})
 	}
-	for i, result := range lab.Transact(t, l.nb, selects...) {
+	for i, result := range lab.Transact(t, s.nb, selects...) {
 		for _, row := range wire.Rows(result) {
 			uuid := row.UUID()
 			// The fake rejects what it does not model, so only empty columns are left out.

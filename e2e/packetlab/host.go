@@ -1,21 +1,19 @@
 package packetlab
 
 import (
-	"encoding/json"
 	"errors"
 	"net"
 	"net/netip"
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/internal/lab"
 )
 
-// Host is the leaf or a VM. It answers pings and TCP connections, and tells the
+// Host is a VM, or a machine outside the cloud. It answers pings and TCP connections, and tells the
 // lab what it saw of them.
 type Host struct {
 	*lab.Namespace
@@ -25,19 +23,27 @@ type Host struct {
 	pings *pings
 }
 
-const (
-	tcpPort    = 7
-	tcpTimeout = 20 * time.Second
-)
+// boot plugs a VM into the switch port of the same name.
+func (s *Site) boot(t testing.TB, chassis *lab.Chassis, name, mac string, addrs, gateway Pair) *Host {
+	t.Helper()
+	ns := lab.NewNamespace(t)
+	chassis.Plug(t, name, ns)
+	ns.IP(t, "link set eth0 address %s mtu %d", mac, tenantMTU)
+	vm := s.newHost(t, name, ns, addrs)
+	for _, via := range gateway {
+		ns.IP(t, "route add default via %v", via)
+	}
+	return vm
+}
 
 // newHost gives addresses to the eth0 of ns, and listens there until the test ends.
-func (l *Lab) newHost(t testing.TB, name string, ns *lab.Namespace, addrs Pair) *Host {
+func (s *Site) newHost(t testing.TB, name string, ns *lab.Namespace, addrs Pair) *Host {
 	t.Helper()
-	h := &Host{Namespace: ns, Name: name, Addrs: addrs, pings: &l.pings}
+	h := &Host{Namespace: ns, Name: name, Addrs: addrs, pings: &s.pings}
 	var listeners sync.WaitGroup
 	t.Cleanup(listeners.Wait)
 	for i, family := range families {
-		ns.IP(t, "address add %s dev eth0", addrs.OnLink()[i])
+		ns.AddAddress(t, "eth0", addrs.OnLink()[i])
 		require.NoError(t, ns.Do(func() error {
 			echoes, err := family.listen()
 			if err != nil {
@@ -56,42 +62,6 @@ func (l *Lab) newHost(t testing.TB, name string, ns *lab.Namespace, addrs Pair) 
 		}))
 	}
 	return h
-}
-
-// Greeting is the far end's account of a TCP connection.
-type Greeting struct {
-	Host     string
-	From, To netip.Addr
-}
-
-func (h *Host) greet(l net.Listener) {
-	addr := func(a net.Addr) netip.Addr { return netip.MustParseAddrPort(a.String()).Addr() }
-	for {
-		conn, err := l.Accept()
-		if err != nil {
-			return
-		}
-		// If this fails, so does the caller's read.
-		_ = json.NewEncoder(conn).Encode(Greeting{h.Name, addr(conn.RemoteAddr()), addr(conn.LocalAddr())})
-		conn.Close()
-	}
-}
-
-// Dial opens a TCP connection to another host, and returns its greeting.
-func (h *Host) Dial(from, to netip.Addr) (g Greeting, err error) {
-	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: from.AsSlice()}, Timeout: tcpTimeout}
-	err = h.Do(func() error {
-		conn, err := dialer.Dial("tcp", netip.AddrPortFrom(to, tcpPort).String())
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		if err := conn.SetDeadline(time.Now().Add(tcpTimeout)); err != nil {
-			return err
-		}
-		return json.NewDecoder(conn).Decode(&g)
-	})
-	return g, err
 }
 
 // HasRoute reports whether the host's kernel has a route between two addresses.

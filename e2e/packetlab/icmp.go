@@ -16,14 +16,15 @@ const initialTTL = 64
 // family is what differs between IPv4 and IPv6.
 type family struct {
 	flag           string // for ip
+	everywhere     string // the default route
 	network        string // for a raw socket
 	request, reply icmp.Type
 }
 
 // families is in the order of a [Pair].
 var families = [2]family{
-	{"-4", "ip4:1", ipv4.ICMPTypeEcho, ipv4.ICMPTypeEchoReply},
-	{"-6", "ip6:58", ipv6.ICMPTypeEchoRequest, ipv6.ICMPTypeEchoReply},
+	{"-4", "0.0.0.0/0", "ip4:1", ipv4.ICMPTypeEcho, ipv4.ICMPTypeEchoReply},
+	{"-6", "::/0", "ip6:58", ipv6.ICMPTypeEchoRequest, ipv6.ICMPTypeEchoReply},
 }
 
 func familyOf(addr netip.Addr) family {

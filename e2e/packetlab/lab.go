@@ -2,10 +2,8 @@ package packetlab
 
 import (
 	"fmt"
-	"net/netip"
 	"testing"
 
-	"github.com/ovn-kubernetes/libovsdb/client"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/internal/lab"
@@ -16,51 +14,30 @@ import (
 
 // The names of the rows that [Start] makes.
 const (
-	BGPRouter = lifecycle.DefaultRouter
-	Router    = "router" // the tenant's, with no gateway or interface yet
-	Switch    = "net"    // the tenant's, with no port yet
+	Router = "router" // the tenant's, with no gateway or interface yet
+	Switch = "net"    // the tenant's, with no port yet
 )
 
-// An [ovnfake.Cloud] puts its gateways on this chassis and physical network.
-const (
-	chassisName = "gateway"
-	physnet     = "physnet1"
-)
+// An [ovnfake.Cloud] puts its gateways on this chassis.
+const chassisName = "gateway"
 
-// Pair is an address of each family.
-type Pair [2]netip.Addr
-
-// Addrs parses a Pair.
-func Addrs(v4, v6 string) Pair { return Pair{netip.MustParseAddr(v4), netip.MustParseAddr(v6)} }
-
-// OnLink returns the addresses as an interface holds them. Every network in the
-// lab is a /24 and a /64.
-func (p Pair) OnLink() []string { return []string{p[0].String() + "/24", p[1].String() + "/64"} }
-
-// Provider is the BGP router on the provider network, where tenant routers have
-// their gateways.
-var Provider = Addrs("203.0.113.1", "2001:db8:e::1")
-
-// Lab is a running lab. It is not safe for concurrent use.
+// Lab is the lab with one chassis, whose leaks a test makes through the library.
+// It is not safe for concurrent use.
 type Lab struct {
-	OVN     *lab.OVN
+	*Site
 	Cloud   *ovnfake.Cloud     // writes to OVN what a cloud management system would
 	Manager *lifecycle.Manager // makes every leak
 	Leaf    *Host
 
-	nb      client.Client
 	chassis *lab.Chassis
 	speaker *lab.FRR // the chassis's
-	pings   pings
 }
 
 // Start starts a lab in which nothing is leaked, and returns once the leaf has
 // its BGP sessions. Everything is removed when the test ends.
 func Start(t testing.TB, mode leak.Advertise) *Lab {
 	t.Helper()
-	leaf := lab.NewNamespace(t) // first, so that a test without root ends at once
-	l := &Lab{OVN: lab.Start(t, lab.Options{})}
-	l.nb = l.OVN.Client(t)
+	l := &Lab{Site: newSite(t)}
 	l.Cloud = ovnfake.NewCloud(t, l.nb)
 	l.Cloud.BGPRouter(BGPRouter, Provider.OnLink()...)
 	l.Cloud.Router(Router)
@@ -69,8 +46,8 @@ func Start(t testing.TB, mode leak.Advertise) *Lab {
 	l.Cloud.Switch(Switch)
 	l.addUplink(t)
 
-	l.chassis = l.OVN.StartChassis(t, chassisName, fabric, physnet)
-	l.startFabric(t, leaf)
+	l.chassis = l.OVN.StartChassis(t, lab.ChassisOptions{Name: chassisName, Physnets: []string{fabric, physnet}})
+	l.startFabric(t)
 
 	var nb lifecycle.Transactor = l.nb
 	if !l.OVN.AdvertisesHosts() {
@@ -95,14 +72,7 @@ func (l *Lab) Boot(t testing.TB, name string, addrs, gateway Pair) *Host {
 	_, err := fmt.Sscanf(l.OVN.NBCtl(t, "lsp-get-addresses", name), "%s", &mac)
 	require.NoError(t, err)
 
-	ns := lab.NewNamespace(t)
-	l.chassis.Plug(t, name, ns)
-	ns.IP(t, "link set eth0 address %s", mac)
-	vm := l.newHost(t, name, ns, addrs)
-	for _, via := range gateway {
-		ns.IP(t, "route add default via %v", via)
-	}
-	return vm
+	return l.boot(t, l.chassis, name, mac, addrs, gateway)
 }
 
 // Delete unplugs a VM and removes its port.
@@ -117,11 +87,4 @@ func (l *Lab) Delete(t testing.TB, vm *Host) {
 func (l *Lab) Sync(t testing.TB) {
 	t.Helper()
 	l.chassis.Sync(t)
-}
-
-// Await calls ready until it returns nil. It fails the test with the last error
-// if that takes a minute.
-func (l *Lab) Await(t testing.TB, what string, ready func() error) {
-	t.Helper()
-	l.speaker.Await(t, what, ready)
 }

@@ -1,7 +1,11 @@
 package lab
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"fmt"
+	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -9,20 +13,35 @@ import (
 )
 
 // Chassis is ovn-controller and Open vSwitch in a namespace. Packets are
-// switched in user space, so it needs no kernel module. It has no tunnel to
-// another chassis.
+// switched in user space, so it needs no kernel module, not even for tunnels.
 type Chassis struct {
 	*Namespace
+	Name string // its system-id
 
 	ovn *OVN
 	box *sandbox
 }
 
-// StartChassis starts a chassis, and returns once it has caught up with o. Each
-// physical network gets a bridge of the same name.
-func (o *OVN) StartChassis(t testing.TB, name string, physnets ...string) *Chassis {
+// ChassisOptions say what [OVN.StartChassis] starts.
+type ChassisOptions struct {
+	Name string
+
+	// Physnets are physical networks. Each gets a bridge of the same name.
+	Physnets []string
+
+	// Tunnel is the address at which its tunnels end, with the length of its
+	// network. The bridge [Underlay] holds it. A lone chassis needs none.
+	Tunnel netip.Prefix
+}
+
+// Underlay is the bridge by which a chassis's tunnels leave. Give it an
+// interface with [Chassis.Cable].
+const Underlay = "underlay"
+
+// StartChassis starts a chassis, and returns once it has caught up with o.
+func (o *OVN) StartChassis(t testing.TB, opts ChassisOptions) *Chassis {
 	t.Helper()
-	c := &Chassis{Namespace: NewNamespace(t), ovn: o}
+	c := &Chassis{Namespace: NewNamespace(t), Name: opts.Name, ovn: o}
 	c.box = c.newSandbox(t)
 	if _, err := os.Stat("/dev/net/tun"); err != nil { // a bridge's own interface is a tap
 		need(t, fmt.Errorf("%w: %w", errNotAllowed, err))
@@ -33,28 +52,92 @@ func (o *OVN) StartChassis(t testing.TB, name string, physnets ...string) *Chass
 	c.box.run(t, "ovsdb-tool", "create", "conf.db", vswitchSchema(t))
 	c.box.daemon(t, "conf", "ovsdb-server", "--remote=punix:"+socket, "conf.db")
 	c.box.await(t, "Open vSwitch's database", listening(socket))
-	var mappings string
-	for _, physnet := range physnets {
-		mappings += "," + physnet + ":" + physnet
+	var mappings []string
+	for _, physnet := range opts.Physnets {
+		mappings = append(mappings, physnet+":"+physnet)
 	}
 	c.VSCtl(t, "--no-wait", "init", "--", "set", "Open_vSwitch", ".",
-		"external_ids:system-id="+name,
+		"external_ids:system-id="+c.Name,
 		"external_ids:ovn-remote="+o.SB,
 		"external_ids:ovn-encap-type=geneve",
-		"external_ids:ovn-encap-ip=127.0.0.1",
+		"external_ids:ovn-encap-ip="+cmp.Or(opts.Tunnel.Addr(), netip.MustParseAddr("127.0.0.1")).String(),
 		"external_ids:ovn-bridge-datapath-type=netdev",
-		fmt.Sprintf("external_ids:ovn-bridge-mappings=%q", strings.TrimPrefix(mappings, ",")))
+		fmt.Sprintf("external_ids:ovn-bridge-mappings=%q", strings.Join(mappings, ",")))
 
 	c.box.daemon(t, "vswitchd", "ovs-vswitchd", "--disable-system", "--pidfile")
-	for i, physnet := range physnets {
-		// Left to itself, a bridge takes the MAC of one of its interfaces.
-		c.VSCtl(t, "add-br", physnet, "--", "set", "Bridge", physnet, "datapath_type=netdev",
-			fmt.Sprintf("other_config:hwaddr=02:00:00:00:00:%02x", i+1))
+	for _, physnet := range opts.Physnets {
+		c.addBridge(t, physnet)
+	}
+	if opts.Tunnel.IsValid() {
+		c.addBridge(t, Underlay)
+		c.IP(t, "link set %s up", Underlay)
+		c.IP(t, "address add %v dev %s", opts.Tunnel, Underlay)
 	}
 	c.box.daemon(t, "controller", "ovn-controller", "unix:"+socket)
-	o.SBCtl(t, "wait-until", "Chassis_Private", name)
+	o.SBCtl(t, "wait-until", "Chassis_Private", c.Name)
 	c.Sync(t)
 	return c
+}
+
+// addBridge adds a bridge with a MAC address of its own. Left to itself, a
+// bridge takes that of one of its interfaces.
+func (c *Chassis) addBridge(t testing.TB, name string) {
+	t.Helper()
+	c.VSCtl(t, "add-br", name, "--", "set", "Bridge", name, "datapath_type=netdev", "other_config:hwaddr="+MAC(c.Name+" "+name))
+}
+
+// MAC returns a locally administered MAC address that depends only on name.
+func MAC(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return net.HardwareAddr(append([]byte{2}, sum[:5]...)).String()
+}
+
+// Cable joins a bridge to a new interface of peer. The bridge's end is the port
+// [NIC] of that bridge.
+func (c *Chassis) Cable(t testing.TB, bridge string, peer *Namespace, peerName string) {
+	t.Helper()
+	nic := NIC(bridge)
+	c.Connect(t, nic, peer, peerName)
+	// The kernel still sees what arrives here, and must leave it to the bridge.
+	c.Sysctl(t, "ipv6/conf/"+nic+"/disable_ipv6", "1")
+	c.IP(t, "link set %s arp off", nic)
+	c.VSCtl(t, "add-port", bridge, nic)
+}
+
+// NIC returns the name of the port that [Chassis.Cable] adds to a bridge.
+func NIC(bridge string) string { return bridge + "-nic" }
+
+// SetFlows replaces the OpenFlow rules of a bridge.
+func (c *Chassis) SetFlows(t testing.TB, bridge string, flows ...string) {
+	t.Helper()
+	file := c.box.path(bridge + ".flows")
+	if err := os.WriteFile(file, []byte(strings.Join(flows, "\n")+"\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c.box.run(t, "ovs-ofctl", "replace-flows", bridge, file)
+}
+
+// Patch waits until ovn-controller has joined a localnet port to its bridge, and
+// returns the OpenFlow number of the patch port on that bridge.
+func (c *Chassis) Patch(t testing.TB, localnet string) string {
+	t.Helper()
+	name := "patch-" + localnet + "-to-br-int"
+	c.VSCtl(t, "wait-until", "Interface", name, "ofport>0")
+	return c.VSCtl(t, "get", "Interface", name, "ofport")
+}
+
+// Freeze stops the chassis's daemons without warning to anyone, as when a
+// machine hangs. Its links stay up. [Chassis.Sync] on any chassis would now wait
+// in vain.
+func (c *Chassis) Freeze(t testing.TB) {
+	t.Helper()
+	c.box.signal(t, stopSignal)
+}
+
+// Thaw undoes [Chassis.Freeze].
+func (c *Chassis) Thaw(t testing.TB) {
+	t.Helper()
+	c.box.signal(t, continueSignal)
 }
 
 func vswitchSchema(t testing.TB) string {

@@ -75,6 +75,25 @@ func (n *Namespace) IP(t testing.TB, format string, args ...any) string {
 	return n.box.run(t, "ip", strings.Fields(fmt.Sprintf(format, args...))...)
 }
 
+// AddAddress gives an interface an address, such as "192.0.2.1/24", which a
+// socket can bind at once.
+func (n *Namespace) AddAddress(t testing.TB, device, address string) {
+	t.Helper()
+	if strings.Contains(address, ":") {
+		address += " nodad" // otherwise it is tentative for a moment, even with detection off
+	}
+	n.IP(t, "address add %s dev %s", address, device)
+}
+
+// Sysctl sets one of the namespace's files under /proc/sys/net, such as
+// "ipv4/ip_forward".
+func (n *Namespace) Sysctl(t testing.TB, name, value string) {
+	t.Helper()
+	if err := n.Do(func() error { return os.WriteFile("/proc/sys/net/"+name, []byte(value), 0) }); err != nil {
+		t.Fatal(err)
+	}
+}
+
 // Connect runs a cable from a new interface of n to one of peer. Both are up.
 func (n *Namespace) Connect(t testing.TB, name string, peer *Namespace, peerName string) {
 	t.Helper()

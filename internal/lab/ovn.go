@@ -94,6 +94,13 @@ func (o *OVN) SBCtl(t testing.TB, args ...string) string {
 	return o.box.run(t, "ovn-sbctl", append([]string{"--db=" + o.SB}, args...)...)
 }
 
+// Daemon runs the program at an absolute path until t ends, and fails the test
+// if it exits before. Its output goes to name.log in Dir, where it also runs.
+func (o *OVN) Daemon(t testing.TB, name, path string, args ...string) {
+	t.Helper()
+	o.box.daemon(t, name, path, args...)
+}
+
 // Recompute makes northd work everything out again, and waits until it has.
 func (o *OVN) Recompute(t testing.TB) {
 	t.Helper()

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -29,6 +30,8 @@ type sandbox struct {
 	// alive ends when a daemon exits, so that nothing waits for a dead one.
 	alive context.Context
 	fail  context.CancelCauseFunc
+
+	daemons sync.Map // the *os.Process of each that has been started, by name
 }
 
 func newSandbox(t testing.TB) *sandbox {
@@ -66,12 +69,15 @@ func (s *sandbox) deadline() (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(s.alive, patience, fmt.Errorf("no answer in %v", patience))
 }
 
-// command prepares a program. It sees none of the caller's OVN and Open vSwitch
-// variables, and its default paths lead into the sandbox, so it cannot reach
-// the machine's own daemons.
+// command prepares a program, given its absolute path or a name for [Tool]. It
+// sees none of the caller's OVN and Open vSwitch variables, and its default
+// paths lead into the sandbox, so it cannot reach the machine's own daemons.
 func (s *sandbox) command(ctx context.Context, t testing.TB, tool string, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := exec.CommandContext(ctx, Tool(t, tool), args...)
+	if !filepath.IsAbs(tool) {
+		tool = Tool(t, tool)
+	}
+	cmd := exec.CommandContext(ctx, tool, args...)
 	cmd.Dir = s.dir
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH"), "OVS_SYSLOG_METHOD=null"}
 	for _, dir := range []string{"RUNDIR", "LOGDIR", "DBDIR", "SYSCONFDIR"} {
@@ -89,7 +95,7 @@ func (s *sandbox) run(t testing.TB, tool string, args ...string) string {
 	var stdout, stderr bytes.Buffer
 	cmd := s.command(ctx, t, tool, args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := <-s.launch(cmd); err != nil {
+	if err := <-s.launch(cmd.Run); err != nil {
 		t.Fatalf("%s %q: %v\n%s", tool, args, explain(ctx, err), &stderr)
 	}
 	return strings.TrimSuffix(stdout.String(), "\n")
@@ -112,7 +118,14 @@ func (s *sandbox) daemon(t testing.TB, name, tool string, args ...string) (kill 
 	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
-		if err := <-s.launch(cmd); running.Err() == nil {
+		run := func() error {
+			if err := cmd.Start(); err != nil {
+				return err
+			}
+			s.daemons.Store(name, cmd.Process)
+			return cmd.Wait()
+		}
+		if err := <-s.launch(run); running.Err() == nil {
 			crash = fmt.Errorf("%s ended early: %w", name, cmp.Or(err, errors.New("exit status 0")))
 			s.fail(crash)
 		}
@@ -133,17 +146,28 @@ func (s *sandbox) daemon(t testing.TB, name, tool string, args ...string) (kill 
 	return kill
 }
 
-// launch runs cmd on a thread of its own. The kernel kills a child when the
-// thread that started it ends, and Go may end any thread that is not held.
-func (s *sandbox) launch(cmd *exec.Cmd) <-chan error {
+// signal sends a signal to every daemon.
+func (s *sandbox) signal(t testing.TB, signal os.Signal) {
+	t.Helper()
+	for name, process := range s.daemons.Range {
+		if err := process.(*os.Process).Signal(signal); err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+	}
+}
+
+// launch calls run, which runs a program, on a thread of its own. The kernel
+// kills a child when the thread that started it ends, and Go may end any thread
+// that is not held.
+func (s *sandbox) launch(run func() error) <-chan error {
 	if s.enter != nil {
-		return elsewhere(s.enter, cmd.Run)
+		return elsewhere(s.enter, run)
 	}
 	done := make(chan error, 1)
 	go func() {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		done <- cmd.Run()
+		done <- run()
 	}()
 	return done
 }

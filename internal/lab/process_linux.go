@@ -9,3 +9,5 @@ import (
 func dieWithParent(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 }
+
+const stopSignal, continueSignal = syscall.SIGSTOP, syscall.SIGCONT
