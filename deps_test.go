@@ -20,8 +20,13 @@ const (
 
 	wire    = module + "internal/wire"
 	pace    = module + "internal/pace"
-	planner = module + "internal/planner"
 	ledger  = module + "internal/ledger"
+	finding = module + "internal/finding"
+	nb      = module + "internal/nb"
+	diff    = module + "internal/diff"
+	desired = module + "internal/desired"
+	planner = module + "internal/planner"
+	audit   = module + "internal/audit"
 )
 
 // core lists the packages that every host links, and what each may import
@@ -29,18 +34,23 @@ const (
 var core = map[string][]string{
 	"overlap":   {netipx},
 	"leak":      {module + "overlap", btree},
-	"topology":  {module + "leak", ovsdb, planner},
-	"lifecycle": {module + "overlap", module + "leak", module + "topology", ovsdb, wire, ledger, planner},
+	"topology":  {module + "leak", ovsdb, nb, planner},
+	"lifecycle": {module + "leak", module + "topology", ovsdb, wire, ledger, nb, desired, planner, audit},
 	"ovnfake":   {ovsdb}, // none of ours: it is an independent witness
 
-	"internal/planner": {module + "leak", btree, ovsdb, wire, ledger},
-	"internal/wire":    {ovsdb},
+	"internal/audit":   {module + "leak", netipx, ovsdb, wire, ledger, finding, nb, diff, planner},
+	"internal/planner": {module + "leak", btree, ovsdb, wire, ledger, finding, nb, diff, desired},
+	"internal/desired": {module + "leak", btree, ovsdb, wire, ledger, finding, nb, diff},
+	"internal/diff":    {ovsdb, wire, nb},
+	"internal/nb":      {module + "leak", btree, ovsdb, wire, ledger},
+	"internal/finding": {module + "leak"},
 	"internal/ledger":  {module + "leak", ovsdb},
+	"internal/wire":    {ovsdb},
 }
 
 // optional lists the packages that a host can do without.
 var optional = map[string][]string{
-	"neutron": {module + "leak", module + "lifecycle", ovsdb, wire, pace},
+	"neutron": {module + "leak", module + "lifecycle", ovsdb, wire, nb, pace},
 	"evpn":    {ovsdb, wire},
 	"speaker": {module + "evpn", module + "neutron", module + "lifecycle", wire, pace, gobgp},
 	"restapi": {module + "leak", module + "lifecycle"},

@@ -30,6 +30,8 @@ var (
 	ErrOverlap   error = &cause{ErrConflict, "Overlap", "the prefix overlaps another"}
 	ErrNameTaken error = &cause{ErrConflict, "NameTaken", "someone else's row has the name of one of ours"}
 
+	ErrStallsNorthd error = &cause{ErrConflict, "StallsNorthd", "OVN would advertise a route twice, which stops northd for the whole cloud"}
+
 	ErrNoBGPRouter      error = &cause{ErrNotReady, "NoBGPRouter", "the BGP router does not exist"}
 	ErrNoDynamicRouting error = &cause{ErrNotReady, "NoDynamicRouting", "the BGP router advertises nothing"}
 	ErrNoProvider       error = &cause{ErrNotReady, "NoProvider", "no port of the BGP router reaches the next hop"}

@@ -24,6 +24,7 @@ var causes = []struct {
 	{leak.ErrPartialNetwork, leak.ErrInvalid, "PartialNetwork"},
 	{leak.ErrOverlap, leak.ErrConflict, "Overlap"},
 	{leak.ErrNameTaken, leak.ErrConflict, "NameTaken"},
+	{leak.ErrStallsNorthd, leak.ErrConflict, "StallsNorthd"},
 	{leak.ErrNoBGPRouter, leak.ErrNotReady, "NoBGPRouter"},
 	{leak.ErrNoDynamicRouting, leak.ErrNotReady, "NoDynamicRouting"},
 	{leak.ErrNoProvider, leak.ErrNotReady, "NoProvider"},

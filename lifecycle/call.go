@@ -8,6 +8,7 @@ import (
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
+	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/internal/wire"
 )
@@ -38,7 +39,7 @@ var errStale = errors.New("the rows changed")
 // callers check that first.
 func (c *call) send(ctx context.Context, ops []ovsdb.Operation) ([]ovsdb.OperationResult, error) {
 	c.Transactions++
-	results, err := c.nb.Transact(ctx, ops...)
+	results, err := c.db.Transact(ctx, ops...)
 	if err != nil {
 		return nil, err
 	}
@@ -65,9 +66,9 @@ func (c *call) query(ctx context.Context, ops []ovsdb.Operation) (results []ovsd
 	return results, nil
 }
 
-// commit runs a plan that replaces the ledger's revision.
-func (c *call) commit(ctx context.Context, plan planner.Plan) error {
-	err := c.write(ctx, plan)
+// commit runs a plan that replaces the ledger's revision, after some more guards.
+func (c *call) commit(ctx context.Context, plan planner.Plan, guards []ovsdb.Operation) error {
+	err := c.write(ctx, append(guards, plan.Operations()...))
 	if err == nil {
 		c.fenced = true
 		c.cache.Store(plan.Next())
@@ -77,12 +78,11 @@ func (c *call) commit(ctx context.Context, plan planner.Plan) error {
 	return err
 }
 
-// write runs a plan's transaction.
-func (c *call) write(ctx context.Context, plan planner.Plan) error {
+// write runs a transaction that changes the database.
+func (c *call) write(ctx context.Context, ops []ovsdb.Operation) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	ops := plan.Operations()
 	_, err := c.send(ctx, ops)
 	var rejected *wire.OpError
 	switch {
@@ -97,33 +97,44 @@ func (c *call) write(ctx context.Context, plan planner.Plan) error {
 	return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
 }
 
+// snapshot runs a query, and returns its rows.
+func (c *call) snapshot(ctx context.Context, query []ovsdb.Operation) (*nb.Snapshot, error) {
+	results, err := c.query(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	return nb.Load(c.cfg.Router, query, results)
+}
+
 // read returns a new state.
 func (c *call) read(ctx context.Context) (*planner.State, error) {
 	before := c.cache.Load()
-	results, err := c.query(ctx, planner.Query(c.cfg.Router))
+	rows, err := c.snapshot(ctx, nb.Query(c.cfg.Router))
 	if err != nil {
 		return nil, err
 	}
-	state, err := planner.Load(c.cfg.Router, results)
-	if err == nil {
-		c.cache.CompareAndSwap(before, state) // a commit since then knows better
-	}
-	return state, err
+	state := planner.Load(rows)
+	c.cache.CompareAndSwap(before, state) // a commit since then knows better
+	return state, nil
 }
 
-// refresh returns the cached state with the ledger's present records, or nil if
-// that will not do.
-func (c *call) refresh(ctx context.Context) (*planner.State, error) {
-	before := c.cache.Load()
-	results, err := c.query(ctx, before.QueryLedger())
+// extend returns a cached state with the rows of a small query. Each select may
+// scan a table, so it leaves a longer query to the next full read.
+func (c *call) extend(ctx context.Context, state *planner.State, query []ovsdb.Operation) (*planner.State, error) {
+	if len(query) == 0 || len(query) > planner.MaxNarrow {
+		return state, nil
+	}
+	results, err := c.query(ctx, query)
 	if err != nil {
 		return nil, err
 	}
-	state := before.WithLedger(results)
-	if state != nil {
-		c.cache.CompareAndSwap(before, state)
+	rows, err := state.Rows().Extend(query, results)
+	if err != nil {
+		return nil, err
 	}
-	return state, nil
+	next := state.WithRows(rows)
+	c.cache.CompareAndSwap(state, next)
+	return next, nil
 }
 
 // current returns a state that is right about the settings and these subnets.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/topology"
@@ -13,7 +15,7 @@ import (
 
 const (
 	maxLosses   = 12 // transactions that may fail their guards in one call
-	queueLosses = 3  // after this many, a writer waits for its turn; an old cache alone can cost two
+	queueLosses = 2  // after this many, a writer waits for its turn; an old cache alone can cost one
 )
 
 // intent is what one attempt wants.
@@ -75,11 +77,7 @@ func (m *Manager) change(ctx context.Context, method string, from start, want wa
 				return Result{}, err
 			}
 		}
-		if from == fromDatabase || errors.Is(err, errUnconfirmed) || losses > queueLosses {
-			cached = nil
-		} else if cached, err = c.refresh(ctx); err != nil {
-			return Result{}, err
-		}
+		cached = nil
 	}
 }
 
@@ -114,19 +112,26 @@ func (c *call) attempt(ctx context.Context, cached *planner.State, want wanting)
 	}
 
 	plan = draft.Plan()
+	var rechecks []ovsdb.Operation
+	if !fresh {
+		var vouched bool
+		if rechecks, vouched = plan.Rechecks(); !vouched {
+			return plan, errUnconfirmed
+		}
+	}
 	switch writes := plan.Writes() && !c.dryRun; {
-	case !fresh && !plan.Guarded():
-		err = errUnconfirmed
 	case writes && c.place == "" && slices.ContainsFunc(state.Waiting(), func(id string) bool { return id != c.id }):
 		err = errOthersWait
 	case writes:
-		err = c.commit(ctx, plan)
+		err = c.commit(ctx, plan, rechecks)
 	default:
-		_, err = c.query(ctx, plan.Guards())
+		_, err = c.query(ctx, append(rechecks, plan.Guards()...))
 	}
 	return plan, err
 }
 
+// findSwitches adds to a cached state the subnets' switches that are newer than it,
+// and in hosts mode their ports. That costs far less than a new state.
 func (c *call) findSwitches(ctx context.Context, state *planner.State, subnets []leak.Subnet) (*planner.State, error) {
 	var names []string
 	for _, s := range subnets {
@@ -134,17 +139,12 @@ func (c *call) findSwitches(ctx context.Context, state *planner.State, subnets [
 			names = append(names, s.Network.Switch)
 		}
 	}
-	ops := state.QuerySwitches(names...)
-	if len(ops) == 0 {
-		return state, nil
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	state, err := c.extend(ctx, state, state.Rows().QuerySwitches(names...))
+	if err != nil || state.Domain().Settings.Advertise != leak.Hosts {
+		return state, err
 	}
-	results, err := c.query(ctx, ops)
-	if err != nil {
-		return nil, err
-	}
-	next := state.WithSwitches(results)
-	c.cache.CompareAndSwap(state, next)
-	return next, nil
+	return c.extend(ctx, state, state.Rows().QueryPorts(names...))
 }
 
 // confirmRefusal returns a refusal that came from a cached state if it is sure

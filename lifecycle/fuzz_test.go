@@ -80,7 +80,7 @@ ovnleak:added={"bgp-lr-main-provider":{"networks":["2001:db8::1/64"],"redistribu
 		after := r.ledgerKeys()
 		for key, value := range before {
 			id, isRecord := strings.CutPrefix(key, ledger.LeakPrefix)
-			_, _, damage := ledger.DecodeLeak(id, value)
+			_, damage := ledger.DecodeRecord(id, value)
 			known := slices.Contains([]string{ledger.KeyRevision, ledger.KeySettings, ledger.KeyAdded}, key)
 			if isRecord && damage != nil || !isRecord && !known {
 				require.Contains(t, after, key)

@@ -243,6 +243,7 @@ func inMemoryModels() map[string]model.Model {
 			Name        string            `ovsdb:"name"`
 			MAC         string            `ovsdb:"mac"`
 			Chassis     []string          `ovsdb:"gateway_chassis"`
+			Group       *string           `ovsdb:"ha_chassis_group"`
 			Networks    []string          `ovsdb:"networks"`
 			Enabled     *bool             `ovsdb:"enabled"`
 			Options     map[string]string `ovsdb:"options"`
@@ -257,16 +258,28 @@ func inMemoryModels() map[string]model.Model {
 			RouteTable  string            `ovsdb:"route_table"`
 			ExternalIDs map[string]string `ovsdb:"external_ids"`
 		}{},
-		"Gateway_Chassis": &struct {
+		wire.GatewayChassis: &struct {
 			UUID        string `ovsdb:"_uuid"`
 			Name        string `ovsdb:"name"`
 			ChassisName string `ovsdb:"chassis_name"`
+			Priority    int    `ovsdb:"priority"`
+		}{},
+		wire.HAGroup: &struct {
+			UUID    string   `ovsdb:"_uuid"`
+			Chassis []string `ovsdb:"ha_chassis"`
+		}{},
+		wire.HAChassis: &struct {
+			UUID        string `ovsdb:"_uuid"`
+			ChassisName string `ovsdb:"chassis_name"`
+			Priority    int    `ovsdb:"priority"`
 		}{},
 		wire.NAT: &struct {
-			UUID       string `ovsdb:"_uuid"`
-			Type       string `ovsdb:"type"`
-			ExternalIP string `ovsdb:"external_ip"`
-			LogicalIP  string `ovsdb:"logical_ip"`
+			UUID        string  `ovsdb:"_uuid"`
+			Type        string  `ovsdb:"type"`
+			ExternalMAC *string `ovsdb:"external_mac"`
+			LogicalPort *string `ovsdb:"logical_port"`
+			ExternalIP  string  `ovsdb:"external_ip"`
+			LogicalIP   string  `ovsdb:"logical_ip"`
 		}{},
 		wire.Switch: &struct {
 			UUID        string            `ovsdb:"_uuid"`

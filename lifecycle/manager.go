@@ -107,7 +107,7 @@ type Manager struct {
 
 // shared is what a manager has in common with its dry runs.
 type shared struct {
-	nb  Transactor
+	db  Transactor
 	cfg Config
 	id  string // in the ledger's queue
 
@@ -129,7 +129,7 @@ func New(nb Transactor, cfg Config) (*Manager, error) {
 		return nil, err
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("router", cfg.Router)
-	return &Manager{shared: &shared{nb: nb, cfg: cfg, id: wire.NewUUID(), writer: make(chan struct{}, 1)}}, nil
+	return &Manager{shared: &shared{db: nb, cfg: cfg, id: wire.NewUUID(), writer: make(chan struct{}, 1)}}, nil
 }
 
 // DryRun returns a manager that plans as m does, and never writes.

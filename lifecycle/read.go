@@ -6,6 +6,8 @@ import (
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
+	"github.com/ovnleak/ovnleak/internal/audit"
+	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
@@ -87,9 +89,9 @@ func (m *Manager) CheckEach(ctx context.Context, subnets ...leak.Subnet) (refusa
 func (m *Manager) Audit(ctx context.Context) (_ []Finding, err error) {
 	c := m.begin("Audit")
 	defer c.end(&err)
-	results, err := c.query(ctx, planner.AuditQuery(m.cfg.Router))
+	rows, err := c.snapshot(ctx, nb.AuditQuery(m.cfg.Router))
 	if err != nil {
 		return nil, err
 	}
-	return planner.Audit(m.cfg.Router, results)
+	return audit.Findings(planner.Load(rows)), nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ovnleak/ovnleak/internal/desired"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/topology"
@@ -15,20 +16,20 @@ import (
 // router has that name, Init leaves it alone and returns an empty plan.
 //
 // The router's way to the fabric is the operator's to add. No other call
-// changes what Init made. If the router is deleted, Init keeps the switch and
-// makes its two ports anew, and [Manager.Repair] then restores the leaks.
+// changes what Init made. If the router is deleted, Init reuses the switch,
+// and [Manager.Repair] then restores the leaks.
 func (m *Manager) Init(ctx context.Context, base topology.Base) (_ Result, err error) {
 	c := m.begin("Init")
 	defer c.end(&err)
 	for c.Attempts < maxLosses {
 		c.Attempts++
-		results, err := c.query(ctx, planner.Base(base).Query(m.cfg.Router))
+		rows, err := c.snapshot(ctx, desired.Base(base).Query(m.cfg.Router))
 		if err != nil {
 			return Result{}, err
 		}
-		plan, err := planner.Base(base).Plan(m.cfg.Router, results)
+		plan, err := planner.PlanBase(desired.Base(base), rows)
 		if err == nil && plan.Writes() && !m.dryRun {
-			err = c.write(ctx, plan)
+			err = c.write(ctx, plan.Operations())
 		}
 		switch {
 		case err == nil:
@@ -85,9 +86,11 @@ func validateIDs(what string, ids ...string) error {
 // want is called on every attempt, after the ledger's revision is read, so a
 // retry never replays stale intent. It must not call a method of m that writes.
 //
-// A call that changes nothing writes nothing, so it cannot stop a write that
-// another manager planned from an older answer. Replicas that share a store
-// close that gap by calling again until the plan is empty.
+// For a subnet that should not be leaked it is [Manager.Disable], which always
+// replaces the ledger's revision. A host that resyncs many such subnets should use
+// [Manager.Sync]. Otherwise a call that changes nothing writes nothing, so it cannot
+// stop a write that another manager planned from an older answer. Replicas that
+// share a store close that gap by calling again until the plan is empty.
 func (m *Manager) Reconcile(ctx context.Context, subnetID string, want func(context.Context) (s leak.Subnet, leaked bool, err error)) (Result, error) {
 	return m.change(ctx, "Reconcile", fromCache, func(ctx context.Context, _ *planner.State) (intent, error) {
 		if want == nil {
@@ -138,7 +141,16 @@ func (m *Manager) Sync(ctx context.Context, want func(context.Context) ([]leak.S
 // Apply makes these the settings, and these the leaks of this manager's owner,
 // in one transaction. Unlike [Manager.Sync], it is all or nothing.
 func (m *Manager) Apply(ctx context.Context, settings leak.Settings, subnets []leak.Subnet) (Result, error) {
-	return m.change(ctx, "Apply", fromDatabase, fixed(intent{draft: func(d *planner.Draft) error { return d.Apply(settings, subnets) }}))
+	return m.apply(ctx, "Apply", func(s *leak.Settings) { *s = settings.Clone() }, subnets)
+}
+
+// ApplyLeaks is [Manager.Apply] under the stored settings, which it never writes.
+func (m *Manager) ApplyLeaks(ctx context.Context, subnets []leak.Subnet) (Result, error) {
+	return m.apply(ctx, "ApplyLeaks", nil, subnets)
+}
+
+func (m *Manager) apply(ctx context.Context, method string, edit func(*leak.Settings), subnets []leak.Subnet) (Result, error) {
+	return m.change(ctx, method, fromDatabase, fixed(intent{draft: func(d *planner.Draft) error { return d.Apply(edit, subnets) }}))
 }
 
 // Repair makes the rows match the ledger: it restores what is missing or

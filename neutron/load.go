@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ovn-kubernetes/libovsdb/ovsdb"
-
+	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 )
@@ -16,12 +15,13 @@ import (
 const namePrefix = "neutron-"
 
 // ext returns one of the values that Neutron keeps in a row's external_ids.
-func ext(r wire.Row, key string) string { return r.Key("external_ids", "neutron:"+key) }
+func ext(r *nb.Row, key string) string { return r.ExternalID("neutron:" + key) }
 
 // loader makes a cloud of rows. It goes by references and names where it can,
 // since the external_ids differ between Neutron's releases.
 type loader struct {
 	*Cloud
+	rows     *nb.Snapshot
 	peers    map[string]port           // by the name of the router port
 	dhcp     map[string]string         // subnet ID by the UUID of a DHCP_Options row
 	gateways map[string]netip.Addr     // by subnet ID: where DHCP tells its hosts to send
@@ -31,7 +31,7 @@ type loader struct {
 
 // port is a switch port of one of Neutron's networks.
 type port struct {
-	wire.Row
+	nb.SwitchPort
 	networkID string
 }
 
@@ -52,76 +52,66 @@ func (p port) scope(a netip.Addr) string {
 // compare orders ports by how well they speak for their subnet. A server's port
 // may be another project's, and keeps the scope that it was made with.
 func (p port) compare(q port) int {
-	rank := func(p port) int { return slices.Index([]string{"localport", "router"}, p.String("type")) }
-	return cmp.Or(rank(q)-rank(p), strings.Compare(p.String("name"), q.String("name")))
+	rank := func(p port) int { return slices.Index([]string{"localport", "router"}, p.Type()) }
+	return cmp.Or(rank(q)-rank(p), strings.Compare(p.Name(), q.Name()))
 }
 
-func load(results []ovsdb.OperationResult) *Cloud {
+func load(rows *nb.Snapshot) *Cloud {
 	ld := loader{
 		Cloud: &Cloud{Networks: map[string]Network{}, Subnets: map[string]Subnet{}, Routers: map[string]Router{}},
-		peers: map[string]port{}, dhcp: map[string]string{}, gateways: map[string]netip.Addr{},
+		rows:  rows, peers: map[string]port{}, dhcp: map[string]string{}, gateways: map[string]netip.Addr{},
 		best: map[addressed]port{}, networks: map[netip.Prefix][]string{},
 	}
-	for _, r := range ordered(results[qDHCP]) {
+	// Nothing keeps two rows from claiming one ID. They come by UUID, so every read
+	// believes the same one.
+	for _, r := range rows.Table(dhcpOptions) {
 		ld.loadDHCP(r)
 	}
-	switchPorts := wire.ByUUID(results[qSwitchPorts])
-	for _, r := range ordered(results[qSwitches]) {
-		ld.loadNetwork(r, switchPorts)
+	for _, r := range rows.Table(wire.Switch) {
+		ld.loadNetwork(r)
 	}
-	routerPorts, nats := wire.ByUUID(results[qRouterPorts]), wire.ByUUID(results[qNAT])
-	for _, r := range ordered(results[qRouters]) {
-		ld.loadRouter(r, routerPorts, nats)
+	for _, r := range rows.Table(wire.Router) {
+		ld.loadRouter(r)
 	}
 	ld.finish()
 	return ld.Cloud
 }
 
-// ordered returns rows by name and then UUID. Nothing keeps two of them from
-// claiming one ID, and every read must then believe the same one.
-func ordered(result ovsdb.OperationResult) []wire.Row {
-	rows := wire.Rows(result)
-	slices.SortFunc(rows, func(a, b wire.Row) int {
-		return cmp.Or(strings.Compare(a.String("name"), b.String("name")), strings.Compare(a.UUID(), b.UUID()))
-	})
-	return rows
-}
-
-func (ld *loader) loadDHCP(r wire.Row) {
-	id := r.Key("external_ids", "subnet_id")
+func (ld *loader) loadDHCP(r *nb.Row) {
+	id := r.ExternalID("subnet_id")
 	if id == "" {
 		return
 	}
 	ld.dhcp[r.UUID()] = id
-	if r.Key("external_ids", "port_id") != "" {
+	if r.ExternalID("port_id") != "" {
 		return // one port's own options
 	}
-	cidr, _ := wire.ParsePrefix(r.String("cidr"))
+	cidr, _ := wire.ParsePrefix(r.Text("cidr"))
 	ld.Subnets[id] = Subnet{ID: id, CIDR: cidr.Masked(), NetworkID: ext(r, "network_id")}
-	ld.gateways[id], _ = netip.ParseAddr(r.Key("options", "router"))
+	ld.gateways[id], _ = netip.ParseAddr(r.Option("router"))
 }
 
-func (ld *loader) loadNetwork(r wire.Row, ports map[string]wire.Row) {
-	id, ok := strings.CutPrefix(r.String("name"), namePrefix)
+func (ld *loader) loadNetwork(r *nb.Row) {
+	id, ok := strings.CutPrefix(r.Name(), namePrefix)
 	if !ok {
 		return
 	}
-	n := Network{ID: id, Name: ext(r, "network_name"), Switch: r.String("name")}
+	n := Network{ID: id, Name: ext(r, "network_name"), Switch: r.Name()}
 	n.CIDRs = ld.Networks[id].CIDRs // of another switch with this name
 
 	implied := leak.Geneve // older releases do not write the type
-	for _, uuid := range r.Strings("ports") {
-		p := port{ports[uuid], id}
-		switch p.String("type") {
+	for _, row := range ld.rows.Ports(nb.Switch{Row: r}) {
+		p := port{row, id}
+		switch p.Type() {
 		case "localnet":
-			if implied = "flat"; cmp.Or(p.Int("tag_request"), p.Int("tag")) != 0 {
+			if implied = "flat"; p.VLAN() != "" {
 				implied = "vlan"
 			}
 		case "router":
-			ld.peers[p.Key("options", "router-port")] = p
+			ld.peers[p.Option(nb.OptRouterPort)] = p
 		}
 		for _, column := range []string{"dhcpv4_options", "dhcpv6_options"} {
-			if s, ok := ld.Subnets[ld.dhcp[p.String(column)]]; ok && s.NetworkID == "" {
+			if s, ok := ld.Subnets[ld.dhcp[p.Text(column)]]; ok && s.NetworkID == "" {
 				s.NetworkID = id
 				ld.Subnets[s.ID] = s
 			}
@@ -141,30 +131,29 @@ func (ld *loader) loadNetwork(r wire.Row, ports map[string]wire.Row) {
 	ld.Networks[id] = n
 }
 
-func (ld *loader) loadRouter(r wire.Row, ports, nats map[string]wire.Row) {
-	id, ok := strings.CutPrefix(r.String("name"), namePrefix)
+func (ld *loader) loadRouter(r *nb.Row) {
+	id, ok := strings.CutPrefix(r.Name(), namePrefix)
 	if !ok {
 		return
 	}
-	router := Router{ID: id, Name: ext(r, "router_name"), AdminUp: r.Bool("enabled", true)}
-	for _, uuid := range r.Strings("ports") {
-		p := ports[uuid]
-		peer := ld.peers[p.String("name")]
+	router := Router{ID: id, Name: ext(r, "router_name"), AdminUp: r.Enabled()}
+	for _, p := range nb.As[nb.RouterPort](ld.rows.Children(r, "ports")) {
+		peer := ld.peers[p.Name()]
 		if peer.networkID == "" {
-			peer.networkID = strings.TrimPrefix(ext(p, "network_name"), namePrefix)
+			peer.networkID = strings.TrimPrefix(ext(p.Row, "network_name"), namePrefix)
 		}
-		external := strings.EqualFold(ext(p, "is_ext_gw"), "true") || ext(peer.Row, "device_owner") == "network:router_gateway" ||
-			ext(r, "gw_port_id") != "" && p.String("name") == "lrp-"+ext(r, "gw_port_id")
-		addrs := slices.DeleteFunc(p.Prefixes("networks"), func(a netip.Prefix) bool { return a.Addr().IsLinkLocalUnicast() })
+		external := strings.EqualFold(ext(p.Row, "is_ext_gw"), "true") || ext(peer.Row, "device_owner") == "network:router_gateway" ||
+			ext(r, "gw_port_id") != "" && p.Name() == "lrp-"+ext(r, "gw_port_id")
+		addrs := slices.DeleteFunc(p.Networks(), func(a netip.Prefix) bool { return a.Addr().IsLinkLocalUnicast() })
 		for _, a := range addrs {
 			if external {
 				router.Gateways = append(router.Gateways, Gateway{a, peer.networkID, peer.scope(a.Addr())})
 			}
 		}
-		ld.loadSubnets(id, external, strings.Fields(ext(p, "subnet_ids")), addrs, peer)
+		ld.loadSubnets(id, external, strings.Fields(ext(p.Row, "subnet_ids")), addrs, peer)
 	}
-	for _, uuid := range r.Strings("nat") {
-		ld.loadNAT(&router, nats[uuid])
+	for _, nat := range nb.As[nb.NAT](ld.rows.Children(r, "nat")) {
+		ld.loadNAT(&router, nat)
 	}
 	slices.SortFunc(router.Gateways, func(a, b Gateway) int { return wire.ComparePrefixes(a.Addr, b.Addr) })
 	slices.SortFunc(router.SNAT, wire.ComparePrefixes)
@@ -221,18 +210,17 @@ func (ld *loader) pair(ids []string, addrs, listed []netip.Prefix) map[string]ne
 	return cidrs
 }
 
-func (ld *loader) loadNAT(router *Router, nat wire.Row) {
-	outside, _ := netip.ParseAddr(nat.String("external_ip"))
-	inside, ok := wire.ParsePrefix(nat.String("logical_ip"))
+func (ld *loader) loadNAT(router *Router, nat nb.NAT) {
+	outside, inside := nat.External(), nat.Logical()
 	switch {
-	case !ok || !outside.IsValid():
-	case nat.String("type") == "snat":
+	case !inside.IsValid() || !outside.IsValid():
+	case nat.Type() == "snat":
 		router.SNAT = append(router.SNAT, inside.Masked())
-	case nat.String("type") == "dnat_and_snat":
+	case nat.Type() == "dnat_and_snat":
 		ip := FloatingIP{
-			ID: ext(nat, "fip_id"), Addr: outside, FixedAddr: inside.Addr(), NetworkID: ext(nat, "fip_network_id"),
-			RouterID: router.ID, PortID: cmp.Or(ext(nat, "fip_port_id"), nat.String("logical_port")),
-			Distributed: nat.String("external_mac") != "" && nat.String("logical_port") != "",
+			ID: ext(nat.Row, "fip_id"), Addr: outside, FixedAddr: inside.Addr(), NetworkID: ext(nat.Row, "fip_network_id"),
+			RouterID: router.ID, PortID: cmp.Or(ext(nat.Row, "fip_port_id"), nat.Text("logical_port")),
+			Distributed: nat.Distributed(),
 		}
 		for _, g := range router.Gateways {
 			if ip.NetworkID == "" && (g.Addr.Contains(outside) || !slices.ContainsFunc(router.Gateways, func(o Gateway) bool { return o.NetworkID != g.NetworkID })) {

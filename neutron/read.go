@@ -6,20 +6,12 @@ import (
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
+	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
 
-// The positions of the selects in a query.
-const (
-	qSwitches = iota
-	qSwitchPorts
-	qRouters
-	qRouterPorts
-	qDHCP
-	qNAT
-	queryLen
-)
+const dhcpOptions = "DHCP_Options"
 
 // Read returns the cloud, from one transaction, in time linear in its rows.
 func Read(ctx context.Context, nb lifecycle.Transactor) (*Cloud, error) { return read(ctx, nb) }
@@ -30,22 +22,24 @@ func readRouting(ctx context.Context, nb lifecycle.Transactor) (*Cloud, error) {
 	return read(ctx, nb, wire.Equal("type", "router"))
 }
 
-func read(ctx context.Context, nb lifecycle.Transactor, ports ...ovsdb.Condition) (*Cloud, error) {
-	results, err := nb.Transact(ctx, []ovsdb.Operation{
-		qSwitches:    wire.Select(wire.Switch, []string{"name", "ports", "external_ids"}),
-		qSwitchPorts: wire.Select(wire.SwitchPort, []string{"name", "type", "options", "tag", "tag_request", "dhcpv4_options", "dhcpv6_options", "external_ids"}, ports...),
-		qRouters:     wire.Select(wire.Router, []string{"name", "enabled", "ports", "nat", "external_ids"}),
-		qRouterPorts: wire.Select(wire.RouterPort, []string{"name", "networks", "external_ids"}),
-		qDHCP:        wire.Select("DHCP_Options", []string{"cidr", "options", "external_ids"}),
-		qNAT:         wire.Select(wire.NAT, []string{"type", "external_ip", "logical_ip", "logical_port", "external_mac", "external_ids"}),
-	}...)
-	if err == nil {
-		err = wire.Check(queryLen, results)
+func read(ctx context.Context, db lifecycle.Transactor, ports ...ovsdb.Condition) (*Cloud, error) {
+	query := []ovsdb.Operation{
+		wire.Select(wire.Switch, []string{"name", "ports", "external_ids"}),
+		wire.Select(wire.SwitchPort, []string{"name", "type", "options", "tag", "tag_request", "dhcpv4_options", "dhcpv6_options", "external_ids"}, ports...),
+		wire.Select(wire.Router, []string{"name", "enabled", "ports", "nat", "external_ids"}),
+		wire.Select(wire.RouterPort, []string{"name", "networks", "external_ids"}),
+		wire.Select(dhcpOptions, []string{"cidr", "options", "external_ids"}),
+		wire.Select(wire.NAT, []string{"type", "external_ip", "logical_ip", "logical_port", "external_mac", "external_ids"}),
 	}
+	results, err := db.Transact(ctx, query...)
 	if err != nil {
 		return nil, fmt.Errorf("reading Neutron's rows: %w", err)
 	}
-	return load(results), nil
+	rows, err := nb.Load("", query, results)
+	if err != nil {
+		return nil, err
+	}
+	return load(rows), nil
 }
 
 // Watched returns the columns, by table, in which a change can concern a

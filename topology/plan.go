@@ -33,8 +33,8 @@ func (s Step) String() string { return string(s.Action) + " " + s.Object }
 // Steps returns the steps in order: removals, then the rest.
 func (p Plan) Steps() []Step {
 	var steps []Step
-	for action, object := range planner.Plan(p).Steps() {
-		steps = append(steps, Step{Action(action), object})
+	for _, s := range planner.Plan(p).Steps() {
+		steps = append(steps, Step{Action(s.Action), s.Object.String()})
 	}
 	return steps
 }

@@ -11,13 +11,14 @@ package topology
 import (
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
+	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
 // Query returns the transaction whose results [Load] takes. It only reads. Its
 // length and content may change between releases.
-func Query(router string) []ovsdb.Operation { return planner.Query(router) }
+func Query(router string) []ovsdb.Operation { return nb.Query(router) }
 
 // State is a snapshot of one BGP router's ledger and rows. Make one with [Load].
 // It never changes, and is safe for concurrent use.
@@ -26,11 +27,11 @@ type State struct{ rows *planner.State }
 // Load makes a state of the results of [Query]. It fails only when the query
 // did: whatever is wrong with the rows is part of the state.
 func Load(router string, results []ovsdb.OperationResult) (*State, error) {
-	rows, err := planner.Load(router, results)
+	rows, err := nb.Load(router, nb.Query(router), results)
 	if err != nil {
 		return nil, err
 	}
-	return &State{rows}, nil
+	return &State{planner.Load(rows)}, nil
 }
 
 // Settings returns the stored settings, or the zero value if there never were any.

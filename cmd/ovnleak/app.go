@@ -10,10 +10,13 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/ovsconn"
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
@@ -108,6 +111,21 @@ func (a *app) withTimeout(ctx context.Context) (context.Context, context.CancelF
 type session struct {
 	nb      lifecycle.Transactor
 	manager *lifecycle.Manager
+	router  string
+}
+
+// read returns the ledger and the rows of a query, from one transaction.
+func (s session) read(ctx context.Context, queryFor func(router string) []ovsdb.Operation) (*planner.State, error) {
+	query := queryFor(s.router)
+	results, err := s.nb.Transact(ctx, query...)
+	if err != nil {
+		return nil, fmt.Errorf("reading the Northbound database: %w", err)
+	}
+	rows, err := nb.Load(s.router, query, results)
+	if err != nil {
+		return nil, err
+	}
+	return planner.Load(rows), nil
 }
 
 // connect does one command's work in a session, all within --timeout. A
@@ -132,16 +150,16 @@ func (a *app) dial(ctx context.Context, work func(context.Context, session) erro
 		return err
 	}
 	return a.inTime(ctx, func(ctx context.Context) error {
-		nb, err := ovsconn.Dial(ctx, options)
+		conn, err := ovsconn.Dial(ctx, options)
 		if err != nil {
 			return err
 		}
-		defer nb.Close()
-		manager, err := lifecycle.New(nb, config)
+		defer conn.Close()
+		manager, err := lifecycle.New(conn, config)
 		if err != nil {
 			return err
 		}
-		s := session{nb, manager}
+		s := session{conn, manager, a.router}
 		return a.withRemedy(ctx, s, work(ctx, s))
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/manifest"
+	"github.com/ovnleak/ovnleak/internal/inventory"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/neutron"
@@ -89,18 +90,7 @@ func (a *app) apply(ctx context.Context, s session, file manifest.File) (none li
 	if err != nil {
 		return none, err
 	}
-	others := map[string][]leak.Subnet{}
-	for _, l := range leaks {
-		if embedded(l) {
-			subnet := l.Subnet()
-			if l.GatewayLost {
-				subnet.Router.Gateways = nil // or applying would bring it back
-			}
-			others[l.SubnetID] = []leak.Subnet{subnet}
-		}
-	}
-	candidates := func(id string) []leak.Subnet { return append(cloud.Candidates(id), others[id]...) }
-	wanted := file.Resolve(manifest.Cloud{Owner: a.owner, Leaks: leaks, Candidates: candidates})
+	wanted := file.Resolve(manifest.Cloud{Owner: a.owner, Leaks: leaks, Candidates: inventory.Candidates(cloud, leaks)})
 	if n := len(wanted.Refusals); n > 0 {
 		for _, refusal := range wanted.Refusals {
 			fmt.Fprintln(a.stderr, "ovnleak:", safe(refusal.Error()))
@@ -108,15 +98,15 @@ func (a *app) apply(ctx context.Context, s session, file manifest.File) (none li
 		return none, fmt.Errorf("%w: %d of the file's %d leaks cannot be applied, so nothing was written", leak.ErrInvalid, n, len(file.Leaks))
 	}
 
-	var settings leak.Settings
-	if file.Settings != nil {
-		settings = *file.Settings
-	} else if settings, err = s.manager.Settings(ctx); err != nil {
-		return none, err
+	apply := func() (lifecycle.Result, error) {
+		if file.Settings == nil {
+			return s.manager.ApplyLeaks(ctx, wanted.Subnets)
+		}
+		return s.manager.Apply(ctx, *file.Settings, wanted.Subnets)
 	}
-	result, err := s.manager.Apply(ctx, settings, wanted.Subnets)
+	result, err := apply()
 	for wanted.Reroute(err) {
-		result, err = s.manager.Apply(ctx, settings, wanted.Subnets)
+		result, err = apply()
 	}
 	switch err = wanted.Locate(err); {
 	case file.Settings != nil && (errors.Is(err, leak.ErrNoProvider) || errors.Is(err, leak.ErrOldOVN)):

@@ -5,11 +5,17 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ovnleak/ovnleak/internal/audit"
+	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/ovsconn"
+	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/lifecycle"
+	"github.com/ovnleak/ovnleak/neutron"
 )
 
 func init() { commands = append(commands, newDoctorCommand) }
@@ -94,15 +100,59 @@ func (a *app) auditSouthbound(ctx context.Context, s session, addr string) ([]le
 		return nil, fmt.Errorf("--sb: %w", err)
 	}
 	defer sb.Close()
-	c, err := compareAdvertised(ctx, s, sb, a.router)
+	c, err := compareAdvertised(ctx, s, sb)
 	if exitCode(err) == exitRefused { // the audit has a finding for it
 		fmt.Fprintln(a.stderr, "ovnleak: what should be advertised is unknown while the ledger cannot be read")
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	fmt.Fprintf(a.stderr, "ovnleak: OVN advertises %d of the %d routes that the leaks need\n", c.present, c.wanted)
-	return c.findings, nil
+	fmt.Fprintf(a.stderr, "ovnleak: OVN advertises %d of the %d routes that the leaks need\n", c.Present, c.Needed)
+	return c.Findings, nil
+}
+
+// northdGrace is how long a difference may last before it counts, since ovn-northd
+// may be a moment behind a change.
+const northdGrace = 2 * time.Second
+
+// compareAdvertised compares until the two databases agree, or the grace is over.
+func compareAdvertised(ctx context.Context, s session, sb lifecycle.Transactor) (audit.Comparison, error) {
+	giveUp := time.Now().Add(northdGrace)
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 2*northdGrace {
+		giveUp = time.Now().Add(time.Until(deadline) / 2)
+	}
+	for {
+		c, err := compareOnce(ctx, s, sb)
+		if err != nil || len(c.Findings) == 0 || time.Now().After(giveUp) {
+			return c, err
+		}
+		select {
+		case <-time.After(northdGrace / 10):
+		case <-ctx.Done():
+			return c, ctx.Err()
+		}
+	}
+}
+
+func compareOnce(ctx context.Context, s session, sb lifecycle.Transactor) (none audit.Comparison, _ error) {
+	state, err := s.read(ctx, nb.Query)
+	if err != nil {
+		return none, err
+	}
+	cloud, err := neutron.Read(ctx, s.nb)
+	if err != nil {
+		return none, err
+	}
+	var networks []leak.Network
+	for _, n := range cloud.Networks {
+		networks = append(networks, leak.Network{Type: n.Type, CIDRs: n.CIDRs})
+	}
+	query := audit.AdvertisedQuery(s.router)
+	results, err := sb.Transact(ctx, query...)
+	if err = cmp.Or(err, wire.Check(len(query), results)); err != nil {
+		return none, fmt.Errorf("reading the advertised routes: %w", err)
+	}
+	return audit.CompareAdvertised(state, networks, results)
 }
 
 // conclude prints each remedy once, and fails if anything is broken.

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/manifest"
-	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/leak"
-	"github.com/ovnleak/ovnleak/topology"
 )
 
 func init() { commands = append(commands, newExportCommand) }
@@ -44,7 +42,7 @@ The leaks of other owners are included, each with its owner.`,
 	completeFlag(cmd, "format", "yaml", "json")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return a.connect(cmd.Context(), func(ctx context.Context, s session) error {
-			stored, err := a.readRouterState(ctx, s)
+			stored, err := s.readRouterState(ctx)
 			if err != nil {
 				return err
 			}
@@ -68,39 +66,20 @@ The leaks of other owners are included, each with its owner.`,
 type routerState struct {
 	settings leak.Settings
 	leaks    []leak.Leak
-	networks []netip.Prefix // the addresses of its ports
+	router   *leak.BGPRouter
 }
 
-// readRouterState reads in one transaction, and fails rather than leave anything
-// out: what is made from it replaces a backup or a filter.
-func (a *app) readRouterState(ctx context.Context, s session) (stored routerState, err error) {
-	ops := topology.Query(a.router)
-	n := len(ops)
-	ops = append(ops,
-		wire.Select(wire.Router, []string{"ports"}, wire.Equal("name", a.router)),
-		wire.Select(wire.RouterPort, []string{"networks"}))
-	results, err := s.nb.Transact(ctx, ops...)
-	if err == nil {
-		err = wire.Check(len(ops), results)
-	}
-	if err != nil {
-		return stored, fmt.Errorf("reading the Northbound database: %w", err)
-	}
-	state, err := topology.Load(a.router, results[:n])
+// readRouterState fails rather than leave anything out, since what is made from it
+// replaces a backup or a filter.
+func (s session) readRouterState(ctx context.Context) (stored routerState, err error) {
+	state, err := s.read(ctx, nb.Query)
 	if err != nil {
 		return stored, err
 	}
 	if stored.settings, err = state.Settings(); err != nil {
 		return stored, err
 	}
-	if stored.leaks, err = state.Leaks(); err != nil {
-		return stored, err
-	}
-	routers, ports := wire.Rows(results[n]), wire.ByUUID(results[n+1])
-	for _, router := range routers {
-		for _, port := range router.Strings("ports") {
-			stored.networks = append(stored.networks, ports[port].Prefixes("networks")...)
-		}
-	}
-	return stored, nil
+	stored.router = state.Domain().BGPRouter
+	stored.leaks, err = state.Leaks()
+	return stored, err
 }

@@ -47,7 +47,7 @@ too little, never too much. Use it only to permit, as above.`,
 			return usagef("--name: %w", err)
 		}
 		return a.connect(cmd.Context(), func(ctx context.Context, s session) error {
-			stored, err := a.readRouterState(ctx, s)
+			stored, err := s.readRouterState(ctx)
 			if err != nil {
 				return err
 			}
@@ -72,8 +72,10 @@ too little, never too much. Use it only to permit, as above.`,
 
 // providerRanges includes the providers setting, since Neutron takes those
 // addresses off the port until the next repair.
-func (s routerState) providerRanges() []netip.Prefix {
-	ranges := slices.Clone(s.networks)
+func (s routerState) providerRanges() (ranges []netip.Prefix) {
+	for _, port := range s.router.Ports {
+		ranges = append(ranges, port.Networks...)
+	}
 	for _, addrs := range s.settings.Providers {
 		ranges = append(ranges, addrs...)
 	}

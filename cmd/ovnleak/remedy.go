@@ -1,14 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strings"
 	"sync"
 
-	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/internal/audit"
+	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/neutron"
 )
 
 // remedy is a command that mends something. The zero value is none.
@@ -45,9 +49,10 @@ func (a *app) withRemedy(ctx context.Context, s session, err error) error {
 // remedies returns a function that finds the remedy for a refusal or a finding.
 // It reads what it needs once, and has no remedy where it cannot read.
 func (a *app) remedies(ctx context.Context, s session) func(code leak.Code, subnetID string) remedy {
-	wiring := sync.OnceValues(func() (*wiring, error) { return readWiring(ctx, s.nb, a.router) })
+	state := sync.OnceValues(func() (*planner.State, error) { return s.read(ctx, nb.AuditQuery) })
+	cloud := sync.OnceValues(func() (*neutron.Cloud, error) { return neutron.Read(ctx, s.nb) })
 	repairable := sync.OnceValue(func() []string {
-		res, _ := repair(ctx, session{s.nb, s.manager.DryRun()})
+		res, _ := repair(ctx, session{s.nb, s.manager.DryRun(), s.router})
 		return subnetIDs(slices.Concat(res.Changed, res.Removed))
 	})
 	return func(code leak.Code, subnetID string) remedy {
@@ -62,12 +67,15 @@ func (a *app) remedies(ctx context.Context, s session) func(code leak.Code, subn
 		case leak.RowMissing, leak.RowAltered, leak.Orphan, leak.SwitchGone:
 			return remedy{"To make the rows match the leaks, run", a.commandLine("repair")}
 		case codeOf(leak.ErrOldOVN):
-			return a.remedyForOldOVN(ctx, s)
+			if state, err := state(); err == nil {
+				return a.remedyForOldOVN(state)
+			}
 		case codeOf(leak.ErrLedgerLost):
 			return a.remedyForLostLedger(ctx, s)
 		case codeOf(leak.ErrNoProvider):
-			if w, err := wiring(); err == nil {
-				return a.remedyForNoProvider(w, subnetID)
+			state, stateErr := state()
+			if cloud, err := cloud(); cmp.Or(stateErr, err) == nil {
+				return a.remedyForNoProvider(state, cloud.Candidates(subnetID))
 			}
 		}
 		return remedy{}
@@ -76,26 +84,22 @@ func (a *app) remedies(ctx context.Context, s session) func(code leak.Code, subn
 
 func codeOf(cause error) leak.Code { return leak.Code(leak.Reason(cause)) }
 
-func (a *app) remedyForNoProvider(w *wiring, subnetID string) remedy {
-	provider, lacking := w.missing(subnetID)
+func (a *app) remedyForNoProvider(state *planner.State, candidates []leak.Subnet) remedy {
+	port, addr, lacking := audit.MissingProvider(state.Rows(), candidates)
 	if !lacking {
 		return remedy{}
 	}
 	purpose := "To give it that address, run"
-	if !provider.complete() {
+	if port == "" || !addr.IsValid() {
 		purpose = "The rows do not show enough. Fill in the words in capitals, and run"
 	}
-	return remedy{purpose, a.commandLine("settings", "set", "--provider", provider.String())}
+	return remedy{purpose, a.commandLine("settings", "set", "--provider", providerFlag(port, addr))}
 }
 
 // remedyForOldOVN is none when OVN is too old for prefixes too.
-func (a *app) remedyForOldOVN(ctx context.Context, s session) remedy {
-	results, err := selectRows(ctx, s.nb, wire.Select(wire.Global, []string{"options"}))
-	if err != nil || len(results[0].Rows) == 0 {
-		return remedy{}
-	}
-	router := leak.BGPRouter{DynamicRouting: true, OVNVersion: wire.Rows(results[0])[0].Key("options", "northd_internal_version")}
-	settings, err := s.manager.Settings(ctx)
+func (a *app) remedyForOldOVN(state *planner.State) remedy {
+	router := leak.BGPRouter{DynamicRouting: true, OVNVersion: state.Rows().BGPRouter().Version()}
+	settings, err := state.Settings()
 	if err != nil || settings.Advertise == leak.Prefixes || router.Ready(leak.Settings{Advertise: leak.Prefixes}) != nil {
 		return remedy{}
 	}

@@ -79,7 +79,7 @@ func (f serveFlags) config(a *app) (c server.Config, err error) {
 	}
 	c.Timeout = a.timeout
 	c.Advise = func(ctx context.Context, nb lifecycle.Transactor, m *lifecycle.Manager, err error) error {
-		return a.withRemedy(ctx, session{nb, m}, err)
+		return a.withRemedy(ctx, session{nb, m, a.router}, err)
 	}
 	c.Manager, err = a.config()
 	return c, err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,7 +65,7 @@ func providersCell(s leak.Settings) cell {
 	for _, port := range slices.Sorted(maps.Keys(s.Providers)) {
 		object[port] = s.Providers[port]
 		for _, addr := range s.Providers[port] {
-			lines = append(lines, safe(providerAddress{port, addr}.String()))
+			lines = append(lines, safe(providerFlag(port, addr)))
 		}
 	}
 	return cell{lines: lines, json: object}
@@ -195,6 +196,11 @@ func parseCIDRs(list string) ([]netip.Prefix, error) {
 		prefixes = append(prefixes, p)
 	}
 	return prefixes, nil
+}
+
+// providerFlag returns what --provider takes, with a placeholder for an empty part.
+func providerFlag(port string, addr netip.Prefix) string {
+	return cmp.Or(port, "PORT") + "=" + cmp.Or(string(addr.AppendTo(nil)), "ADDRESS/LENGTH")
 }
 
 // parseProvider splits at the last "=", since a port's name may hold one.

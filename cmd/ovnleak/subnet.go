@@ -2,14 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/internal/inventory"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
 
@@ -53,16 +52,16 @@ with an external gateway, and overlap no other leaked subnet.
 	change := newChange(a, cmd)
 	cmd.RunE = func(cmd *cobra.Command, refs []string) error {
 		return change.run(cmd.Context(), func(ctx context.Context, s session) (lifecycle.Result, error) {
-			inv, err := s.inventory(ctx)
+			inv, err := inventory.Read(ctx, s.nb, s.manager)
 			if err != nil {
 				return lifecycle.Result{}, err
 			}
-			ids, err := inv.find(ctx, refs...)
+			ids, err := inv.Find(ctx, refs...)
 			switch {
 			case err != nil:
 				return lifecycle.Result{}, err
 			case on:
-				return enable(ctx, inv, ids)
+				return inv.Enable(ctx, ids...)
 			}
 			return s.manager.Disable(ctx, ids...)
 		})
@@ -70,52 +69,21 @@ with an external gateway, and overlap no other leaked subnet.
 	return cmd
 }
 
-// enable leaks the subnets. One that is already leaked is never refused: what
-// would refuse it now is a warning.
-func enable(ctx context.Context, inv *inventory, ids []string) (lifecycle.Result, error) {
-	statuses, err := inv.status(ctx, ids...)
-	if err != nil {
-		return lifecycle.Result{}, err
-	}
-	var subnets []leak.Subnet
-	var warnings []leak.Finding
-	for _, s := range statuses {
-		switch reason, problem, remedy := s.refusal(); {
-		case embedded(s.Leak): // only its host knows what it should be
-		case !s.Leaked && errors.Is(s.Refusal, errNotInNeutron):
-			return lifecycle.Result{}, s.Refusal
-		case !s.Leaked || s.Refusal == nil:
-			subnets = append(subnets, s.Subnet)
-			if s.trouble.Code == leak.RouterDown && s.router.ID == s.Subnet.Router.ID {
-				warnings = append(warnings, s.trouble)
-			}
-		case !errors.Is(s.Refusal, leak.ErrPartialNetwork): // which this very call may mend
-			warnings = append(warnings, leak.Finding{
-				Code: leak.Code(reason), Severity: leak.Warning, SubnetID: s.Subnet.ID,
-				Message: "it stays leaked, though " + problem + "; " + remedy,
-			})
-		}
-	}
-	result, err := inv.manager.Enable(ctx, subnets...)
-	result.Warnings = append(result.Warnings, warnings...)
-	return result, err
-}
-
-var subnetColumns = []column[subnetStatus]{
-	{"id", func(s subnetStatus) cell { return textCell(s.Subnet.ID) }},
-	{"cidr", func(s subnetStatus) cell { return addressCell(s.Subnet.CIDR) }},
-	{"project_id", func(s subnetStatus) cell { return textCell(s.project) }},
-	{"network_id", func(s subnetStatus) cell { return textCell(s.network.ID) }},
-	{"network_name", func(s subnetStatus) cell { return textCell(s.network.Name) }},
-	{"router_id", func(s subnetStatus) cell { return textCell(s.router.ID) }},
-	{"router_name", func(s subnetStatus) cell { return textCell(s.router.Name) }},
-	{"leak_routes", func(s subnetStatus) cell { return boolCell(s.Leaked) }},
-	{"next_hop", func(s subnetStatus) cell { return addressCell(s.Leak.NextHop) }},
-	{"provider", func(s subnetStatus) cell { return textCell(s.Leak.Provider) }},
-	{"owner", func(s subnetStatus) cell { return textCell(s.Leak.Owner) }},
-	{"reason", func(s subnetStatus) cell { reason, _, _ := s.refusal(); return textCell(reason) }},
-	{"problem", func(s subnetStatus) cell { _, problem, _ := s.refusal(); return proseCell(problem) }},
-	{"remedy", func(s subnetStatus) cell { _, _, remedy := s.refusal(); return proseCell(remedy) }},
+var subnetColumns = []column[inventory.Status]{
+	{"id", func(s inventory.Status) cell { return textCell(s.Subnet.ID) }},
+	{"cidr", func(s inventory.Status) cell { return addressCell(s.Subnet.CIDR) }},
+	{"project_id", func(s inventory.Status) cell { return textCell(s.Project) }},
+	{"network_id", func(s inventory.Status) cell { return textCell(s.Network.ID) }},
+	{"network_name", func(s inventory.Status) cell { return textCell(s.Network.Name) }},
+	{"router_id", func(s inventory.Status) cell { return textCell(s.Router.ID) }},
+	{"router_name", func(s inventory.Status) cell { return textCell(s.Router.Name) }},
+	{"leak_routes", func(s inventory.Status) cell { return boolCell(s.Leaked) }},
+	{"next_hop", func(s inventory.Status) cell { return addressCell(s.Leak.NextHop) }},
+	{"provider", func(s inventory.Status) cell { return textCell(s.Leak.Provider) }},
+	{"owner", func(s inventory.Status) cell { return textCell(s.Leak.Owner) }},
+	{"reason", func(s inventory.Status) cell { reason, _, _ := s.Why(); return textCell(reason) }},
+	{"problem", func(s inventory.Status) cell { _, problem, _ := s.Why(); return proseCell(problem) }},
+	{"remedy", func(s inventory.Status) cell { _, _, remedy := s.Why(); return proseCell(remedy) }},
 }
 
 const reasonHelp = `For a subnet that could not be leaked now, reason is one word for why, and
@@ -140,15 +108,15 @@ func newSubnetShowCommand(a *app) *cobra.Command {
 	view := newView(cmd, subnetColumns)
 	cmd.RunE = func(cmd *cobra.Command, refs []string) error {
 		return a.connect(cmd.Context(), func(ctx context.Context, s session) error {
-			inv, err := s.inventory(ctx)
+			inv, err := inventory.Read(ctx, s.nb, s.manager)
 			if err != nil {
 				return err
 			}
-			ids, err := inv.find(ctx, refs...)
+			ids, err := inv.Find(ctx, refs...)
 			if err != nil {
 				return err
 			}
-			statuses, err := inv.status(ctx, ids...)
+			statuses, err := inv.Status(ctx, ids...)
 			if err != nil {
 				return err
 			}
@@ -172,17 +140,17 @@ func newSubnetListCommand(a *app) *cobra.Command {
 	view := newView(cmd, subnetColumns)
 	view.defaults = []string{"id", "cidr", "network_name", "leak_routes", "reason", "problem"}
 	addBareFlag(cmd, "long", "print every column, as JSON does", func() { view.defaults = nil })
-	unwanted := func(subnetStatus) bool { return false }
+	unwanted := func(inventory.Status) bool { return false }
 	addToggle(cmd, "leak-routes", "list only the subnets that are leaked", "list only the subnets that are not", func(on bool) {
-		unwanted = func(s subnetStatus) bool { return s.Leaked != on }
+		unwanted = func(s inventory.Status) bool { return s.Leaked != on }
 	})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return a.connect(cmd.Context(), func(ctx context.Context, s session) error {
-			inv, err := s.inventory(ctx)
+			inv, err := inventory.Read(ctx, s.nb, s.manager)
 			if err != nil {
 				return err
 			}
-			statuses, err := inv.status(ctx, inv.ids()...)
+			statuses, err := inv.Status(ctx, inv.IDs()...)
 			if err != nil {
 				return err
 			}
@@ -199,12 +167,12 @@ func (a *app) completeSubnets(cmd *cobra.Command, _ []string, start string) ([]c
 	defer cancel()
 	var offers []cobra.Completion
 	err := a.connect(ctx, func(ctx context.Context, s session) error {
-		inv, err := s.inventory(ctx)
+		inv, err := inventory.Read(ctx, s.nb, s.manager)
 		if err != nil {
 			return err
 		}
-		for _, id := range inv.ids() {
-			switch cidr := inv.cloud.Subnets[id].CIDR.String(); {
+		for _, id := range inv.IDs() {
+			switch cidr := inv.Cloud.Subnets[id].CIDR.String(); {
 			case shellQuote(id) != id: // a shell may expand what it is offered
 			case strings.HasPrefix(id, start):
 				offers = append(offers, cobra.CompletionWithDesc(id, cidr))

@@ -63,7 +63,8 @@ func (w *world) snapshot() *snapshot {
 }
 
 func (s *snapshot) addRecord(subnetID, text string) error {
-	l, pin, err := ledger.DecodeLeak(subnetID, text)
+	r, err := ledger.DecodeRecord(subnetID, text)
+	l, pin := r.Leak, r.SwitchUUID
 	if _, exists := s.ours[pin]; exists {
 		s.live = append(s.live, l)
 	} else {

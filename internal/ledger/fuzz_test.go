@@ -17,29 +17,30 @@ func FuzzLeak(f *testing.F) {
 	f.Add(storedLeak)
 	f.Add(`{"later":[1,{"a":null}],"OWNER":"x",` + storedLeak[1:])
 	f.Fuzz(func(t *testing.T, text string) {
-		rewritten := ledger.EncodeLeak(aLeak, switchUUID, text)
+		rewritten := ledger.EncodeRecord(ledger.Record{Leak: aLeak, SwitchUUID: switchUUID}, text)
 		requireLeak(t, aLeak, switchUUID, rewritten)
 		requireUnknownFieldsKept(t, text, rewritten, storedLeak)
 
-		l, pin, err := ledger.DecodeLeak("s", text)
+		r, err := ledger.DecodeRecord("s", text)
+		l, pin := r.Leak, r.SwitchUUID
 		if err != nil {
 			require.NotErrorIs(t, err, leak.ErrInvalid)
-			require.Zero(t, l)
+			require.Zero(t, r)
 			return
 		}
 		require.NoError(t, l.Subnet().Validate())
-		once := ledger.EncodeLeak(l, pin, text)
+		once := ledger.EncodeRecord(ledger.Record{Leak: l, SwitchUUID: pin}, text)
 		requireLeak(t, l, pin, once)
-		require.Equal(t, once, ledger.EncodeLeak(l, pin, once))
+		require.Equal(t, once, ledger.EncodeRecord(ledger.Record{Leak: l, SwitchUUID: pin}, once))
 	})
 }
 
 func requireLeak(t *testing.T, want leak.Leak, wantPin, text string) {
 	t.Helper()
-	got, pin, err := ledger.DecodeLeak("s", text)
+	got, err := ledger.DecodeRecord("s", text)
 	require.NoError(t, err, text)
-	require.Equal(t, want, got, text)
-	require.Equal(t, wantPin, pin, text)
+	require.Equal(t, want, got.Leak, text)
+	require.Equal(t, wantPin, got.SwitchUUID, text)
 }
 
 func FuzzSettings(f *testing.F) {
@@ -74,14 +75,14 @@ func FuzzAdded(f *testing.F) {
 	f.Add(storedAdded)
 	f.Add(`{"p":{"later":true},"q":null}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		candidates := []map[string]ledger.Added{added}
+		candidates := []map[string]ledger.PortAdditions{added}
 		if decoded, err := ledger.DecodeAdded(text); err == nil {
 			candidates = append(candidates, decoded)
 		}
 		for _, want := range candidates {
 			got, err := ledger.DecodeAdded(ledger.EncodeAdded(want, text))
 			require.NoError(t, err)
-			require.True(t, maps.EqualFunc(want, got, ledger.Added.Equal), "wrote %v, read %v", want, got)
+			require.True(t, maps.EqualFunc(want, got, ledger.PortAdditions.Equal), "wrote %v, read %v", want, got)
 		}
 	})
 }

@@ -14,7 +14,15 @@ import (
 	"github.com/ovnleak/ovnleak/leak"
 )
 
-type record struct {
+// Record is a leak, and what else the ledger keeps about it. Records are comparable.
+type Record struct {
+	Leak leak.Leak
+	// SwitchUUID pins the leak to one row. A later switch with the same name may be
+	// another tenant's.
+	SwitchUUID string
+}
+
+type storedRecord struct {
 	CIDR        netip.Prefix `json:"cidr"`
 	NextHop     netip.Addr   `json:"next_hop"`
 	Provider    string       `json:"provider"`
@@ -26,31 +34,32 @@ type record struct {
 	GatewayLost bool         `json:"gateway_lost"`
 }
 
-// EncodeLeak returns a leak's record. It keeps the unknown fields of previous,
-// the record that it replaces.
-func EncodeLeak(l leak.Leak, switchUUID, previous string) string {
-	return encode(record{l.CIDR, l.NextHop, l.Provider, l.NetworkID, l.Switch, switchUUID, l.RouterID, l.Owner, l.GatewayLost}, previous)
+// EncodeRecord returns the stored form of r. It keeps the unknown fields of
+// previous, the text that it replaces.
+func EncodeRecord(r Record, previous string) string {
+	l := r.Leak
+	return encode(storedRecord{l.CIDR, l.NextHop, l.Provider, l.NetworkID, l.Switch, r.SwitchUUID, l.RouterID, l.Owner, l.GatewayLost}, previous)
 }
 
-// DecodeLeak reads a record, and returns its leak and the switch that it pins.
-func DecodeLeak(subnetID, text string) (l leak.Leak, switchUUID string, err error) {
-	var r record
+// DecodeRecord reads the record of a subnet.
+func DecodeRecord(subnetID, text string) (Record, error) {
+	var r storedRecord
 	if err := decode(text, &r); err != nil {
-		return leak.Leak{}, "", err
+		return Record{}, err
 	}
-	l = leak.Leak{
+	l := leak.Leak{
 		SubnetID: subnetID, CIDR: r.CIDR, NextHop: r.NextHop, NetworkID: r.Network, Switch: r.Switch,
 		RouterID: r.Router, Owner: r.Owner, Provider: r.Provider, GatewayLost: r.GatewayLost,
 	}
 	for _, err := range []error{l.Subnet().Validate(), leak.ValidateName("its owner", r.Owner), leak.ValidateName("its provider port", r.Provider)} {
 		if err != nil {
-			return leak.Leak{}, "", problem(err)
+			return Record{}, problem(err)
 		}
 	}
 	if !ovsdb.IsValidUUID(r.SwitchUUID) {
-		return leak.Leak{}, "", fmt.Errorf("%.40q is not a switch's UUID", r.SwitchUUID)
+		return Record{}, fmt.Errorf("%.40q is not a switch's UUID", r.SwitchUUID)
 	}
-	return l, r.SwitchUUID, nil
+	return Record{Leak: l, SwitchUUID: r.SwitchUUID}, nil
 }
 
 type settings struct {
@@ -78,8 +87,13 @@ func DecodeSettings(text string) (leak.Settings, error) {
 	return leak.Settings(s), nil
 }
 
-// Added is what we put on someone else's port, and so may take back.
-type Added struct {
+// Additions are what we put on other people's rows, and so may take back.
+type Additions struct {
+	Ports map[string]PortAdditions // by name
+}
+
+// PortAdditions are what we put on a provider port.
+type PortAdditions struct {
 	Networks []netip.Prefix `json:"networks"`
 	// Redistribute is the list that we left on the port after adding "static".
 	Redistribute string `json:"redistribute"`
@@ -89,13 +103,13 @@ type Added struct {
 }
 
 // Equal reports whether a and b say the same.
-func (a Added) Equal(b Added) bool {
+func (a PortAdditions) Equal(b PortAdditions) bool {
 	return slices.Equal(a.Networks, b.Networks) && a.Redistribute == b.Redistribute && a.Inherited == b.Inherited
 }
 
 // EncodeAdded returns the stored form of what was added, by port name. It
 // keeps the unknown fields of the ports in previous.
-func EncodeAdded(added map[string]Added, previous string) string {
+func EncodeAdded(added map[string]PortAdditions, previous string) string {
 	var old map[string]json.RawMessage
 	_ = json.Unmarshal([]byte(previous), &old) // empty for a new ledger
 	ports := make(map[string]json.RawMessage, len(added))
@@ -106,8 +120,8 @@ func EncodeAdded(added map[string]Added, previous string) string {
 }
 
 // DecodeAdded reads what EncodeAdded wrote.
-func DecodeAdded(text string) (map[string]Added, error) {
-	added := map[string]Added{}
+func DecodeAdded(text string) (map[string]PortAdditions, error) {
+	added := map[string]PortAdditions{}
 	if err := decode(text, &added); err != nil {
 		return nil, err
 	}

@@ -35,15 +35,14 @@ var (
 		WholeNetworksOnly: true, DiscardWithoutGateway: true, SkipVersionCheck: true,
 		Providers: map[string][]netip.Prefix{"p": gateway},
 	}
-	added = map[string]ledger.Added{"p": {Networks: gateway, Redistribute: "nat,static", Inherited: true}}
+	added = map[string]ledger.PortAdditions{"p": {Networks: gateway, Redistribute: "nat,static", Inherited: true}}
 )
 
 func TestStoredForms(t *testing.T) {
-	assert.Equal(t, storedLeak, ledger.EncodeLeak(aLeak, switchUUID, ""))
-	gotLeak, gotUUID, err := ledger.DecodeLeak("s", storedLeak)
+	assert.Equal(t, storedLeak, ledger.EncodeRecord(ledger.Record{Leak: aLeak, SwitchUUID: switchUUID}, ""))
+	gotRecord, err := ledger.DecodeRecord("s", storedLeak)
 	require.NoError(t, err)
-	assert.Equal(t, aLeak, gotLeak)
-	assert.Equal(t, switchUUID, gotUUID)
+	assert.Equal(t, ledger.Record{Leak: aLeak, SwitchUUID: switchUUID}, gotRecord)
 
 	assert.Equal(t, storedSettings, ledger.EncodeSettings(settings, ""))
 	gotSettings, err := ledger.DecodeSettings(storedSettings)
@@ -66,15 +65,15 @@ func TestUnknownFieldsSurviveARewrite(t *testing.T) {
 	const unknown = `"later":{"big":12345678901234567890}`
 	with := func(object string) string { return "{" + unknown + "," + object[1:] }
 
-	assert.JSONEq(t, with(storedLeak), ledger.EncodeLeak(aLeak, switchUUID, with(`{"owner":"old"}`)))
+	assert.JSONEq(t, with(storedLeak), ledger.EncodeRecord(ledger.Record{Leak: aLeak, SwitchUUID: switchUUID}, with(`{"owner":"old"}`)))
 	assert.JSONEq(t, with(storedSettings), ledger.EncodeSettings(settings, with(`{"advertise":"hosts"}`)))
 	assert.JSONEq(t, `{"p":`+with(storedAdded[len(`{"p":`):]), ledger.EncodeAdded(added, `{"gone":{},"p":{`+unknown+`}}`))
-	assert.Contains(t, ledger.EncodeLeak(aLeak, switchUUID, "{"+unknown+"}"), unknown, "numbers keep their digits")
+	assert.Contains(t, ledger.EncodeRecord(ledger.Record{Leak: aLeak, SwitchUUID: switchUUID}, "{"+unknown+"}"), unknown, "numbers keep their digits")
 }
 
 func TestARewriteIsStable(t *testing.T) {
 	for _, previous := range []string{storedLeak, `{"OWNER":"old"}`, "junk", "null", "[]"} {
-		assert.Equal(t, storedLeak, ledger.EncodeLeak(aLeak, switchUUID, previous), previous)
+		assert.Equal(t, storedLeak, ledger.EncodeRecord(ledger.Record{Leak: aLeak, SwitchUUID: switchUUID}, previous), previous)
 	}
 }
 
@@ -83,9 +82,9 @@ func TestAnyValidNameIsStoredAsPlainText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := aLeak
 		want.Switch, want.Owner = name.Draw(t, "switch"), name.Draw(t, "owner")
-		got, _, err := ledger.DecodeLeak("s", ledger.EncodeLeak(want, switchUUID, storedLeak))
+		got, err := ledger.DecodeRecord("s", ledger.EncodeRecord(ledger.Record{Leak: want, SwitchUUID: switchUUID}, storedLeak))
 		require.NoError(t, err)
-		require.Equal(t, want, got)
+		require.Equal(t, want, got.Leak)
 	})
 }
 
@@ -113,7 +112,7 @@ func TestDamagedRecords(t *testing.T) {
 		{`"r"`, `""`, "no router"},
 		{switchUUID, "sw", "not a switch's UUID"},
 	} {
-		got, _, err := ledger.DecodeLeak("s", strings.Replace(storedLeak, tt.old, tt.damaged, 1))
+		got, err := ledger.DecodeRecord("s", strings.Replace(storedLeak, tt.old, tt.damaged, 1))
 		assertDamaged(t, err, tt.want)
 		assert.Zero(t, got)
 	}

@@ -1,16 +1,20 @@
 package planner
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"slices"
-	"strconv"
 
+	"github.com/ovnleak/ovnleak/internal/desired"
+	"github.com/ovnleak/ovnleak/internal/finding"
+	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
-// admit adds to the rules of package leak those that depend on rows. On an
-// error it changes nothing.
+// admit applies the rules of package leak, and those that depend on rows. It
+// records all of the subnets, or on an error none.
 func (d *Draft) admit(subnets ...leak.Subnet) error {
 	for _, s := range subnets {
 		if err := s.Validate(); err != nil {
@@ -18,132 +22,139 @@ func (d *Draft) admit(subnets ...leak.Subnet) error {
 		}
 	}
 	if len(subnets) == 0 {
-		return d.next.ledger.foreign
+		return d.next.unusable
 	}
-	pins := make([]string, len(subnets))
-	newLinks := map[string]bool{}
-	for i, s := range subnets {
-		err := d.next.admitting()
-		if err == nil {
-			pins[i], err = d.findSwitch(s.Network.Switch, newLinks)
-		}
-		if err == nil {
-			err = d.next.providersAreSafe(s)
-		}
-		if err != nil {
-			return about(s.ID, err)
-		}
+	records, err := d.findSwitches(subnets)
+	if err != nil {
+		return err
 	}
 	if err := d.next.domain.Admit(d.owner, subnets...); err != nil {
-		return err
+		return d.next.explainNoProvider(err, subnets, records)
 	}
 	for i, s := range subnets {
-		l, _ := d.next.domain.Lookup(s.ID)
-		d.keep(l, pins[i])
-		d.admitted[l.Switch] = true
+		records[i].Leak, _ = d.next.domain.Lookup(s.ID)
+		if err := cmp.Or(d.next.checkSegment(records[i]), d.next.World().Check(records[i])); err != nil {
+			d.undoAdmission(subnets)
+			return finding.About(s.ID, err)
+		}
+	}
+	for _, r := range records {
+		d.keep(r)
+		d.foundByName[r.Leak.Switch] = true
+		d.warnings.AddRefusal(leak.Warning, d.next.SegmentMismatch(r))
 	}
 	return nil
 }
 
-// findSwitch returns the UUID of a switch that a leak can be on. It adds to
-// newLinks, which holds the switches that this admission would link.
-func (d *Draft) findSwitch(name string, newLinks map[string]bool) (string, error) {
-	pin, found := d.next.switches.Get(name)
-	present, inUse := d.next.users.Get(name)
-	switch {
-	case !found:
-		return "", &leak.Error{
-			Cause: leak.ErrNoSwitch, Problem: fmt.Sprintf("there is no logical switch %q", name),
-			Remedy: "create it first, or correct the name",
-		}
-	case pin == "":
-		return "", &leak.Error{
-			Cause: leak.ErrAmbiguous, Problem: fmt.Sprintf("several logical switches are named %q", name),
-			Remedy: "rename or delete all but one",
-		}
-	case inUse && present.pin != pin:
-		return "", &leak.Error{
-			Cause: leak.ErrAmbiguous, Problem: fmt.Sprintf("another switch has leaks that were made when it was named %q", name),
-			Remedy: "enable those under its new name, or disable them",
-		}
-	case d.next.domain.Settings.Advertise != leak.Hosts:
-		return pin, nil
+// undoAdmission makes the domain agree with the records again.
+func (d *Draft) undoAdmission(subnets []leak.Subnet) {
+	for _, s := range subnets {
+		d.next.domain.Delete(s.ID)
 	}
-	if err := d.next.linkNamesFree(name); err != nil || inUse {
-		return pin, err
+	for _, s := range subnets {
+		if r := d.next.record(s.ID); r.alive() {
+			_ = d.next.domain.Put(r.Leak) // its place is free again
+		}
 	}
-	newLinks[name] = true
-	return pin, d.next.roomForLinks(len(newLinks))
 }
 
-func (s *State) providersAreSafe(subnet leak.Subnet) error {
-	if len(s.router.routes) < 2 {
+// findSwitches starts a record for each subnet, with the UUID of its switch.
+func (d *Draft) findSwitches(subnets []leak.Subnet) ([]ledger.Record, error) {
+	records := make([]ledger.Record, len(subnets))
+	unleaked := map[string]bool{} // the switches that would be new to the ledger
+	for i, s := range subnets {
+		name := s.Network.Switch
+		named := d.next.rows.Named(wire.Switch, name)
+		recorded, leaked := d.next.usage.Switch(name)
+		err := d.next.admitting()
+		switch {
+		case err != nil:
+		case len(named) == 0:
+			err = finding.Refusal(leak.ErrNoSwitch, "create it first, or correct the name", "there is no logical switch %q", name)
+		case len(named) > 1:
+			err = finding.Refusal(leak.ErrAmbiguous, "rename or delete all but one", "several logical switches are named %q", name)
+		case leaked && recorded != named[0].UUID():
+			err = finding.Refusal(leak.ErrAmbiguous, "enable those under its new name, or disable them",
+				"another switch has leaks that were made when it was named %q", name)
+		case !leaked:
+			unleaked[name] = true
+			err = d.next.World().CheckRoom(len(unleaked))
+		}
+		if err != nil {
+			return nil, finding.About(s.ID, err)
+		}
+		records[i].SwitchUUID = named[0].UUID()
+	}
+	return records, nil
+}
+
+// SegmentMismatch returns an error if a leak's provider port is not on the layer 2
+// segment of its gateway, though their addresses are on one network.
+func (s *State) SegmentMismatch(r ledger.Record) error {
+	gateway, provider := s.segments(r)
+	if unknown := (nb.Segment{}); gateway == provider || gateway == unknown || provider == unknown {
 		return nil
 	}
-	for _, hop := range subnet.Router.Gateways {
-		if port, err := s.domain.Provider(leak.Leak{NextHop: hop}); err == nil {
-			if err := s.staticIsSafe(port); err != nil {
-				return err
-			}
-		}
+	return finding.About(r.Leak.SubnetID, finding.Refusal(leak.ErrNoProvider, joinRemedy,
+		"its gateway %v is on %v, and provider port %q is on %v", r.Leak.NextHop, gateway, r.Leak.Provider, provider))
+}
+
+const joinRemedy = "give the BGP router a port there, or give the tenant's router a gateway on a network that it is on"
+
+// checkSegment refuses a mismatch that is sure to lose the traffic. Two physical
+// networks can be one cable under two names, but two VLANs never meet.
+func (s *State) checkSegment(r ledger.Record) error {
+	if gateway, provider := s.segments(r); gateway.ApartFrom(provider) {
+		return s.SegmentMismatch(r)
 	}
 	return nil
 }
 
-func (s *State) linkNamesFree(sw string) error {
-	for _, name := range [...]string{routerPortName(s.name, sw), switchPortName(s.name, sw)} {
-		if s.taken[name] {
-			return &leak.Error{
-				Cause: leak.ErrNameTaken, Problem: fmt.Sprintf("its link needs the name of port %q, which is someone else's", name),
-				Remedy: "have its owner remove that port, or set advertise to prefixes",
-			}
-		}
-	}
-	return nil
+func (s *State) segments(r ledger.Record) (gateway, provider nb.Segment) {
+	return s.rows.SegmentOf(s.gatewayOf(r)), s.rows.SegmentOf(s.rows.BGPRouter().Port(r.Leak.Provider))
 }
 
-// roomForLinks applies OVN's limit of ports on a router, past which northd
-// would leave some out, and not only ours.
-func (s *State) roomForLinks(more int) error {
-	limit := 1<<15 - 1
-	if keys, err := strconv.Atoi(s.router.globalOptions[optMaxTunnelKey]); err == nil && keys < 1<<12 {
-		limit = 1<<11 - 1 // some chassis uses VXLAN, whose header has fewer bits
-	}
-	// Someone else's port may be a gateway, whose chassis-redirect twin takes a key too.
-	if room, links := limit-2*len(s.router.ports), s.users.Len()+more; links > room {
-		return &leak.Error{
-			Cause:   leak.ErrTooManyPorts,
-			Problem: fmt.Sprintf("BGP router %q would need %d links, and OVN's limit of %d ports leaves room for %d", s.name, links, limit, max(room, 0)),
-			Remedy:  "set advertise to prefixes, which needs no port for a network",
-		}
-	}
-	return nil
+// gatewayOf returns the port of a leak's router that has its next hop.
+func (s *State) gatewayOf(r ledger.Record) nb.RouterPort {
+	return s.rows.Gateway(s.rows.TenantRouter(r.Leak, s.rows.Switch(r.SwitchUUID)), r.Leak.NextHop)
 }
 
-// about makes a refusal name a subnet, if it names none.
-func about(subnetID string, err error) error {
+// explainNoProvider improves on a refusal for an unreachable gateway. Package leak
+// sees only addresses, and advises adding one to the provider port. That cannot help
+// if no port of the BGP router is on the gateway's segment.
+func (s *State) explainNoProvider(err error, subnets []leak.Subnet, records []ledger.Record) error {
 	var refusal *leak.Error
-	if !errors.As(err, &refusal) || refusal.SubnetID != "" {
+	if !errors.Is(err, leak.ErrNoProvider) || !errors.As(err, &refusal) {
 		return err
 	}
-	named := *refusal
-	named.SubnetID = subnetID
-	return &named
+	i := slices.IndexFunc(subnets, func(s leak.Subnet) bool { return s.ID == refusal.SubnetID })
+	r, better := records[i], err
+	for _, hop := range subnets[i].Router.Gateways {
+		r.Leak = leak.Leak{CIDR: subnets[i].CIDR, RouterID: subnets[i].Router.ID, NextHop: hop}
+		if hop.Is4() != r.Leak.CIDR.Addr().Is4() {
+			continue
+		}
+		segment := s.rows.SegmentOf(s.gatewayOf(r))
+		if !s.rows.CutOff(segment) {
+			return err
+		}
+		better = finding.Refusal(leak.ErrNoProvider, joinRemedy, "its gateway %v is on %v, where the BGP router has no port", hop, segment)
+	}
+	return finding.About(refusal.SubnetID, better)
 }
 
-// clearTheWay removes the leftover routes that would share traffic with a leak
-// of this draft.
-func (d *Draft) clearTheWay() {
-	if len(d.admitted) == 0 {
-		return
-	}
-	for _, id := range d.next.leftovers.Keys() {
-		routes, _ := d.next.routes.Get(id)
-		if !d.subnets[id] && slices.ContainsFunc(routes, func(r route) bool {
-			l, overlaps := d.next.domain.Find(r.prefix)
-			return overlaps && d.subnets[l.SubnetID]
-		}) {
-			d.remove(id)
+// relyOnGateway notes what [State.checkSegment] read of a leak's gateway.
+func (s *State) relyOnGateway(want *desired.Rows, r ledger.Record) {
+	router := s.rows.TenantRouter(r.Leak, s.rows.Switch(r.SwitchUUID))
+	switch gateway := s.rows.Gateway(router, r.Leak.NextHop); {
+	case r.Leak.GatewayLost:
+	case gateway.Row != nil:
+		want.Rechecks.Unchanged(gateway.Row, "networks")
+	case router.Row != nil:
+		want.NeedsFreshRows = true // the host may know of a gateway that is newer than the snapshot
+	default:
+		for _, name := range nb.RouterNames(r.Leak) {
+			want.Rechecks.Named(wire.Router, name, s.rows.Named(wire.Router, name)...)
 		}
 	}
 }

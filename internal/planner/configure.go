@@ -1,12 +1,15 @@
 package planner
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
+	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
@@ -15,64 +18,149 @@ import (
 // Configure changes the settings, and the leaks' rows to suit. It refuses
 // settings that would break a leak, and rebuilds a lost ledger.
 func (d *Draft) Configure(edit func(*leak.Settings)) error {
-	n := d.next
-	if err := n.settingsKnown(); err != nil && !errors.Is(err, leak.ErrLedgerLost) {
+	before, err := d.changeSettings(edit)
+	if err != nil || before == nil {
 		return err
 	}
-	if n.ledger.uuid == "" && n.ledger.lost && n.recordsKnown() != nil {
-		return n.recordsKnown()
-	}
-	if n.ledger.uuid == "" && !n.ledger.lost && n.router.fault != nil {
-		return n.router.fault
-	}
-	before := n.domain.Clone()
-	s := before.Settings.Clone()
-	edit(&s)
-	if err := s.Validate(); err != nil {
-		return err
-	}
-	s = canonical(s)
-	if !n.ledger.lost && sameSettings(s, before.Settings) {
-		return nil
-	}
-	if n.ledger.lost && n.ledger.addedRaw == "" && before.Settings.Advertise == leak.Prefixes {
-		d.warnings = append(d.warnings, finding(leak.Orphan, leak.Warning, "",
-			"the lost ledger knew whether it had added static to a provider port's redistribute list; remove that by hand after the last leak"))
-	}
-	n.ledger.lost = false
-	n.domain.Settings, n.domain.BGPRouter = s, n.router.rules(n.name, s, n.ledger.added)
-	if err := d.checkProviders(before.Settings); err != nil {
-		return err
-	}
-	if err := d.checkLeaks(before); err != nil {
-		return err
-	}
-	d.repair(func(leak.Leak) bool { return true })
-	return nil
+	return d.convert(before)
 }
 
-// Apply makes these the settings and these the leaks of the draft's owner, all
-// or nothing.
-func (d *Draft) Apply(settings leak.Settings, subnets []leak.Subnet) error {
+// Apply makes these the leaks of the draft's owner, all or nothing, under the
+// settings as edit leaves them. With a nil edit, the stored ones must be known.
+func (d *Draft) Apply(edit func(*leak.Settings), subnets []leak.Subnet) error {
 	subnets, err := d.removeOthersThan(subnets)
 	if err != nil {
 		return err
 	}
-	if err := d.Configure(func(s *leak.Settings) { *s = settings.Clone() }); err != nil {
+	var before *leak.Domain
+	if edit == nil {
+		err = d.next.settingsKnown()
+	} else {
+		before, err = d.changeSettings(edit)
+	}
+	if err != nil {
 		return err
 	}
+	// The leaks move first, so that the settings are held against where they end up.
 	subnets = slices.DeleteFunc(subnets, func(s leak.Subnet) bool {
-		gone := d.gatewayGone(s)
-		if gone {
-			d.loseGateway(d.next.record(s.ID).leak)
+		lacks := d.onlyLacksGateway(s)
+		if lacks {
+			d.loseGateway(d.next.record(s.ID).Leak)
 		}
-		return gone
+		return lacks
 	})
 	if err := d.Enable(subnets...); err != nil {
 		return err
 	}
-	d.repair(func(l leak.Leak) bool { return l.Owner == d.owner })
+	if before != nil {
+		if err := d.convert(before); err != nil {
+			return err
+		}
+	}
+	d.repair(d.owns)
 	return nil
+}
+
+// changeSettings stores the edited settings. It returns the domain as it was, or
+// nil if they are unchanged.
+func (d *Draft) changeSettings(edit func(*leak.Settings)) (before *leak.Domain, err error) {
+	next := d.next
+	if err := next.canConfigure(); err != nil {
+		return nil, err
+	}
+	before = next.domain.Clone()
+	settings := before.Settings.Clone()
+	edit(&settings)
+	if err := settings.Validate(); err != nil {
+		return nil, err
+	}
+	if settings = canonical(settings); !next.lost && sameSettings(settings, before.Settings) {
+		return nil, nil
+	}
+	if next.lost && len(next.added.Ports) == 0 && before.Settings.Advertise == leak.Prefixes {
+		d.warnings.Add(leak.Orphan, leak.Warning, "",
+			"the lost ledger knew whether it had added static to a provider port's redistribute list; remove that by hand after the last leak")
+	}
+	next.lost, next.domain.Settings = false, settings
+	next.domain.BGPRouter = next.World().AdmissionView()
+	return before, next.checkProviders(before.Settings)
+}
+
+// canConfigure returns why the settings cannot change now, or nil. A ledger may be
+// created only for a router that exists, or from copies that can all be read.
+func (s *State) canConfigure() error {
+	switch err := s.settingsKnown(); {
+	case err != nil && !errors.Is(err, leak.ErrLedgerLost):
+		return err
+	case s.ledgerRow() != nil:
+		return nil
+	case s.lost:
+		return s.recordsKnown()
+	}
+	return s.rows.BGPRouter().Fault()
+}
+
+// checkProviders refuses the changes to the providers setting that cannot be made.
+func (s *State) checkProviders(before leak.Settings) error {
+	providers := s.domain.Settings.Providers
+	for _, name := range slices.Sorted(maps.Keys(providers)) {
+		if err := s.CheckProvider(name); err != nil && !slices.Equal(providers[name], before.Providers[name]) {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckProvider returns why a port cannot get the addresses in the settings, or nil.
+func (s *State) CheckProvider(name string) error {
+	bgp := s.rows.BGPRouter()
+	if port := bgp.Port(name); port.Row != nil {
+		return s.World().CheckProvider(port)
+	}
+	return finding.Refusal(leak.ErrNoProvider, "name one of its ports in the providers setting", "BGP router %q has no provider port %q", bgp.Name, name)
+}
+
+// convert brings every leak under new settings. It refuses them for what they
+// break, and not for what was already broken in the domain before.
+func (d *Draft) convert(before *leak.Domain) error {
+	next, domain := d.next, d.next.domain
+	changesMode := domain.Settings.Advertise != before.Settings.Advertise
+	if changesMode && next.recordsKnown() != nil {
+		return next.recordsKnown()
+	}
+	if changesMode && domain.Settings.Advertise == leak.Hosts && domain.Len() > 0 {
+		if err := domain.BGPRouter.Ready(domain.Settings); errors.Is(err, leak.ErrOldOVN) {
+			return err
+		}
+		if err := next.World().CheckRoom(0); err != nil {
+			return err
+		}
+	}
+	for l := range domain.All() {
+		_, unreachable := domain.Provider(l)
+		_, wasUnreachable := before.Provider(l)
+		if err := cmp.Or(unlessAlready(domain.CheckOverlap(l), before.CheckOverlap(l)), unlessAlready(unreachable, wasUnreachable)); err != nil {
+			return err
+		}
+	}
+	d.repair(everyLeak)
+	if !changesMode {
+		return nil
+	}
+	for l := range domain.All() {
+		if err := next.World().Check(next.Record(l.SubnetID)); err != nil {
+			return finding.About(l.SubnetID, err)
+		}
+	}
+	return nil
+}
+
+// unlessAlready returns err, unless the same check failed before.
+func unlessAlready(err, before error) error {
+	if before != nil {
+		return nil
+	}
+	return err
 }
 
 // canonical returns a copy of s with its lists sorted and without repeats.
@@ -98,56 +186,20 @@ func sameSettings(a, b leak.Settings) bool {
 	return ledger.EncodeSettings(canonical(a), "") == ledger.EncodeSettings(canonical(b), "")
 }
 
-func (d *Draft) checkProviders(before leak.Settings) error {
-	providers := d.next.domain.Settings.Providers
-	for _, name := range slices.Sorted(maps.Keys(providers)) {
-		if !d.next.router.hasPort(name) && !slices.Equal(providers[name], before.Providers[name]) {
-			return noSuchProvider(d.next.name, name)
+// describe puts settings into words, leaving out those that are off.
+func describe(s leak.Settings) string {
+	parts := []string{"advertise " + s.Advertise.String()}
+	addIf := func(on bool, part string) {
+		if on {
+			parts = append(parts, part)
 		}
 	}
-	return nil
-}
-
-func noSuchProvider(router, port string) error {
-	return &leak.Error{
-		Cause: leak.ErrNoProvider, Problem: fmt.Sprintf("BGP router %q has no provider port %q", router, port),
-		Remedy: "name one of its ports in the providers setting",
+	addIf(len(s.Reserved) > 0, fmt.Sprintf("reserved %v", s.Reserved))
+	for _, port := range slices.Sorted(maps.Keys(s.Providers)) {
+		parts = append(parts, fmt.Sprintf("provider %q %v", port, s.Providers[port]))
 	}
-}
-
-// checkLeaks refuses new settings for what they break, not for what was broken.
-func (d *Draft) checkLeaks(before *leak.Domain) error {
-	n := d.next
-	converting := n.domain.Settings.Advertise != before.Settings.Advertise
-	if converting && n.recordsKnown() != nil {
-		return n.recordsKnown()
-	}
-	linking := converting && n.domain.Settings.Advertise == leak.Hosts && n.domain.Len() > 0
-	if linking {
-		if err := n.domain.BGPRouter.Ready(n.domain.Settings); errors.Is(err, leak.ErrOldOVN) {
-			return err
-		}
-		if err := n.roomForLinks(0); err != nil {
-			return err
-		}
-	}
-	for l := range n.domain.All() {
-		if err := n.domain.CheckOverlap(l); err != nil && before.CheckOverlap(l) == nil {
-			return err
-		}
-		if _, err := n.domain.Provider(l); err != nil {
-			if _, already := before.Provider(l); already == nil {
-				return err
-			}
-		}
-		if converting {
-			if err := n.staticIsSafe(l.Provider); err != nil {
-				return err
-			}
-		}
-		if err := n.linkNamesFree(l.Switch); linking && err != nil {
-			return about(l.SubnetID, err)
-		}
-	}
-	return nil
+	addIf(s.WholeNetworksOnly, "whole networks only")
+	addIf(s.DiscardWithoutGateway, "discard without gateway")
+	addIf(s.SkipVersionCheck, "skip version check")
+	return strings.Join(parts, ", ")
 }

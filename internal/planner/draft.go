@@ -1,12 +1,11 @@
 package planner
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
-	"net/netip"
 	"slices"
 
+	"github.com/ovnleak/ovnleak/internal/finding"
+	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
@@ -16,16 +15,16 @@ type Draft struct {
 	base, next *State
 	owner      string
 
-	subnets  map[string]bool // whose rows the plan must look at
-	admitted map[string]bool // the switches that were found by name
-	whole    bool            // look at every link, too
-	fence    bool
-	warnings []leak.Finding
+	touched     map[string]bool // the IDs of the subnets whose rows the plan must look at
+	foundByName map[string]bool // the names of the switches that admission looked up
+	repairing   bool            // the plan must also look for rows that belong to no subnet
+	fence       bool
+	warnings    finding.List
 }
 
 // Draft starts a change, whose new leaks belong to owner.
 func (s *State) Draft(owner string) *Draft {
-	return &Draft{base: s, next: s.clone(), owner: owner, subnets: map[string]bool{}, admitted: map[string]bool{}}
+	return &Draft{base: s, next: s.clone(), owner: owner, touched: map[string]bool{}, foundByName: map[string]bool{}}
 }
 
 // Fence makes the plan replace the ledger's revision even if it changes
@@ -41,51 +40,20 @@ func (d *Draft) Enable(subnets ...leak.Subnet) error {
 	return nil
 }
 
-// Reconcile is [Draft.Enable], except that a leak whose router has lost or
-// changed its gateway follows it, as in [Draft.SetGateways]. What would have
-// been a refusal is then a warning.
-func (d *Draft) Reconcile(s leak.Subnet) error {
-	err := d.Enable(s)
-	if err == nil || d.next.gatewaysCanChange() != nil || !d.followAnyway(s) {
-		return err
+func (d *Draft) warnOfSiblings(subnets []leak.Subnet) {
+	for _, s := range subnets {
+		d.warnings.AddRefusal(leak.Warning, d.next.domain.CheckSiblings(s))
 	}
-	if !errors.Is(err, leak.ErrNoGateway) {
-		d.warn(leak.Broken, err)
-	}
-	return nil
-}
-
-// followAnyway is for a refused subnet. Whatever else is wrong with its leak,
-// that must not be left pointing at an address that its router has given up.
-// It reports whether that was the case.
-func (d *Draft) followAnyway(s leak.Subnet) bool {
-	l, leaked := d.next.domain.Lookup(s.ID)
-	if !leaked || !sameButForGateways(l, s) || s.Validate() != nil && !d.gatewayGone(s) ||
-		!l.GatewayLost && slices.Contains(s.Router.Gateways, l.NextHop) {
-		return false
-	}
-	if d.follow(l, s) != nil {
-		d.loseGateway(l)
-	}
-	return true
-}
-
-// gatewaysCanChange reports whether routes can follow their records now. They
-// can when the BGP router is gone, since they went with it.
-func (s *State) gatewaysCanChange() error {
-	if errors.Is(s.router.fault, leak.ErrAmbiguous) {
-		return s.router.fault
-	}
-	return s.settingsKnown()
 }
 
 // Disable ends the leaks of these subnets, and removes whatever rows they have.
+// It fences, so that an earlier Enable cannot commit late and undo it.
 func (d *Draft) Disable(subnetIDs ...string) error {
 	d.Fence()
 	for _, id := range subnetIDs {
 		d.remove(id)
 	}
-	return d.base.ledger.foreign
+	return d.base.unusable
 }
 
 // DisableFunc ends the leaks that match.
@@ -93,116 +61,66 @@ func (d *Draft) DisableFunc(match func(leak.Leak) bool) error {
 	return d.Disable(d.matching(match)...)
 }
 
-// SetGateways gives the leaks that match their router's present addresses.
-// A leak that can use none of them stays, marked as having lost its gateway.
-func (d *Draft) SetGateways(match func(leak.Leak) bool, gateways []netip.Addr) error {
-	for _, id := range d.matching(match) {
-		l, alive := d.next.domain.Lookup(id)
-		if !alive {
-			d.warn(leak.Critical, d.next.record(id).damage)
-			continue
-		}
-		if err := d.next.gatewaysCanChange(); err != nil {
-			return err
-		}
-		s := l.Subnet()
-		s.Router.Gateways = gateways
-		if err := s.Validate(); errors.Is(err, leak.ErrBadInput) {
-			return err
-		}
-		if err := d.follow(l, s); err != nil {
-			d.loseGateway(l)
-			if !errors.Is(err, leak.ErrNoGateway) {
-				d.warn(leak.Broken, err)
-			}
-		}
-	}
-	return d.base.ledger.foreign
-}
-
-// follow moves a leak's next hop to one of the gateways of s. No other rule
-// applies: a leak that points at an old address is worse than any of them.
-func (d *Draft) follow(l leak.Leak, s leak.Subnet) error {
-	if err := s.Validate(); err != nil {
-		return err
-	}
-	hops := slices.SortedFunc(slices.Values(s.Router.Gateways), netip.Addr.Compare)
-	if slices.Contains(hops, l.NextHop) {
-		hops = slices.Insert(hops, 0, l.NextHop)
-	}
-	var first error
-	for _, hop := range hops {
-		if hop.Is4() != l.CIDR.Addr().Is4() {
-			continue
-		}
-		l.NextHop, l.GatewayLost = hop, false
-		provider, err := d.next.domain.Provider(l)
-		if err == nil || d.next.router.fault != nil { // a repair finds the port, once the router is back
-			l.Provider = cmp.Or(provider, l.Provider)
-			d.update(l)
-			return nil
-		}
-		if first == nil {
-			first = err
-		}
-	}
-	return first
-}
-
-// Repair makes the rows match the ledger, and ends the leaks whose switch is gone.
+// Repair makes the rows match the ledger, and removes the dead records.
 func (d *Draft) Repair() error {
 	if err := d.next.settingsKnown(); err != nil {
 		return err
 	}
-	if d.next.router.fault != nil && d.next.domain.Len() > 0 {
-		return d.next.router.fault
+	if fault := d.next.rows.BGPRouter().Fault(); fault != nil && d.next.domain.Len() > 0 {
+		return fault
 	}
-	d.repair(func(leak.Leak) bool { return true })
+	d.repair(everyLeak)
 	return nil
 }
 
-// RepairAfter is [Draft.Repair] to follow other changes, whose first refusal it
-// takes. If those ended a leak, a cloud that is not ready is only a warning.
+// RepairAfter repairs the rows after a batch of events. refusal is the first error
+// that those events gave, if any. Ending a leak is never refused, so if the events
+// ended one, a cloud that is not ready for the rest is only a warning.
 func (d *Draft) RepairAfter(refusal error) error {
 	if refusal == nil {
 		refusal = d.Repair()
 	}
 	if errors.Is(refusal, leak.ErrNotReady) && d.next.domain.Len() < d.base.domain.Len() {
-		d.warn(leak.Broken, refusal)
+		d.warnings.AddRefusal(leak.Broken, refusal)
 		return nil
 	}
 	return refusal
 }
 
+func everyLeak(leak.Leak) bool { return true }
+
+func (d *Draft) owns(l leak.Leak) bool { return l.Owner == d.owner }
+
+// repair touches the leaks that match, so that the plan looks at their rows, and
+// removes the routes that have no record.
 func (d *Draft) repair(match func(leak.Leak) bool) {
-	d.whole = true
-	for _, id := range d.next.leftovers.Keys() {
-		if r := d.next.record(id); r == nil || r.dead && match(r.leak) {
+	d.repairing = true
+	for _, id := range d.next.strays.Keys() {
+		if r := d.next.record(id); r == nil || r.dead && match(r.Leak) {
 			d.remove(id)
 		}
 	}
 	for _, id := range d.next.damaged {
-		d.warn(leak.Broken, d.next.record(id).damage)
+		d.warnings.AddRefusal(leak.Broken, d.next.record(id).damage)
 	}
 	for _, id := range d.matching(match) {
 		l, alive := d.next.domain.Lookup(id)
-		if !alive || d.subnets[id] {
+		if !alive {
 			continue
 		}
 		if provider, err := d.next.domain.Provider(l); err == nil {
 			l.Provider = provider
-		} else if d.next.router.fault == nil {
-			d.warn(leak.Broken, err)
+		} else if d.next.rows.BGPRouter().Row != nil {
+			d.warnings.AddRefusal(leak.Broken, err)
 		}
 		d.update(l)
 	}
 }
 
-// matching returns the IDs of the records that match, dead ones too.
-func (d *Draft) matching(match func(leak.Leak) bool) []string {
-	var ids []string
+// matching returns the IDs of the records that match, in any condition.
+func (d *Draft) matching(match func(leak.Leak) bool) (ids []string) {
 	d.next.records.Scan(func(id string, r *record) bool {
-		if r.pin != "" && match(r.leak) {
+		if r.readable() && match(r.Leak) {
 			ids = append(ids, id)
 		}
 		return true
@@ -210,77 +128,33 @@ func (d *Draft) matching(match func(leak.Leak) bool) []string {
 	return ids
 }
 
+// remove ends a subnet's leak. A damaged record loses its rows and stays, since
+// it may be all that shows what somebody meant.
 func (d *Draft) remove(id string) {
-	d.subnets[id] = true
+	d.touched[id] = true
 	d.next.domain.Delete(id)
-	if r := d.next.record(id); r != nil && r.damage != nil && r.stored {
-		d.next.setRecord(id, &record{text: r.text, stored: true, damage: r.damage})
-		d.warn(leak.Broken, r.damage)
+	if r := d.next.record(id); r != nil && r.damage != nil && !r.copied {
+		d.next.setRecord(id, &record{text: r.text, damage: r.damage})
+		d.warnings.AddRefusal(leak.Broken, r.damage)
 		return
 	}
 	d.next.setRecord(id, nil)
 	d.next.damaged = slices.DeleteFunc(slices.Clone(d.next.damaged), func(other string) bool { return other == id })
 }
 
-// update changes a live leak within its prefix and switch.
+// update changes a leak in ways that need no admission: not its prefix or switch.
 func (d *Draft) update(l leak.Leak) {
-	r := d.next.record(l.SubnetID)
-	if r.leak != l {
-		_ = d.next.domain.Put(l) // cannot overlap: it takes its own place
+	d.keep(ledger.Record{Leak: l, SwitchUUID: d.next.record(l.SubnetID).SwitchUUID})
+}
+
+// keep makes r the record of its subnet, whose prefix is known to be free.
+func (d *Draft) keep(r ledger.Record) {
+	id := r.Leak.SubnetID
+	d.touched[id] = true
+	if l, _ := d.next.domain.Lookup(id); l != r.Leak {
+		_ = d.next.domain.Put(r.Leak) // it cannot overlap, since it takes its own place
 	}
-	d.keep(l, r.pin)
-}
-
-// keep records a leak that is in the domain.
-func (d *Draft) keep(l leak.Leak, pin string) {
-	d.subnets[l.SubnetID] = true
-	if r := d.next.record(l.SubnetID); !r.alive() || r.leak != l || r.pin != pin {
-		d.next.setRecord(l.SubnetID, &record{leak: l, pin: pin})
+	if old := d.next.record(id); !old.alive() || old.Record != r {
+		d.next.setRecord(id, &record{Record: r})
 	}
-}
-
-// gatewayGone reports whether s is leaked, and the same but for having no gateway.
-func (d *Draft) gatewayGone(s leak.Subnet) bool {
-	l, ok := d.next.domain.Lookup(s.ID)
-	return ok && sameButForGateways(l, s) && errors.Is(s.Validate(), leak.ErrNoGateway)
-}
-
-func sameButForGateways(l leak.Leak, s leak.Subnet) bool {
-	return l.CIDR == s.CIDR && l.Switch == s.Network.Switch && l.RouterID == s.Router.ID
-}
-
-func (d *Draft) loseGateway(l leak.Leak) {
-	l.GatewayLost = true
-	d.update(l)
-	d.warnings = append(d.warnings, gatewayLost(l))
-}
-
-func gatewayLost(l leak.Leak) leak.Finding {
-	return finding(leak.GatewayLost, leak.Broken, l.SubnetID,
-		"its router %q has lost the gateway %v, so its traffic is dropped; set the gateway again, or stop leaking it", l.RouterID, l.NextHop)
-}
-
-func (d *Draft) warnOfSiblings(subnets []leak.Subnet) {
-	for _, s := range subnets {
-		d.warn(leak.Warning, d.next.domain.CheckSiblings(s))
-	}
-}
-
-// warn reports a refusal, if there is one, as a finding.
-func (d *Draft) warn(severity leak.Severity, err error) {
-	if err != nil {
-		d.warnings = append(d.warnings, findingOf(severity, err))
-	}
-}
-
-func findingOf(severity leak.Severity, err error) leak.Finding {
-	f := leak.Finding{Code: leak.Code(leak.Reason(err)), Severity: severity, Message: err.Error()}
-	if refusal := (*leak.Error)(nil); errors.As(err, &refusal) {
-		f.SubnetID, f.Message = refusal.SubnetID, refusal.Problem+"; "+refusal.Remedy
-	}
-	return f
-}
-
-func finding(code leak.Code, severity leak.Severity, subnetID, format string, args ...any) leak.Finding {
-	return leak.Finding{Code: code, Severity: severity, SubnetID: subnetID, Message: fmt.Sprintf(format, args...)}
 }

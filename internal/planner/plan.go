@@ -1,22 +1,28 @@
 package planner
 
 import (
-	"iter"
+	"maps"
 	"slices"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
+	"github.com/ovnleak/ovnleak/internal/desired"
+	"github.com/ovnleak/ovnleak/internal/diff"
+	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
+// MaxNarrow is the most subnets whose rows a plan guards one by one. For more,
+// reading the database again costs less than the guards would.
+const MaxNarrow = 32
+
 // Plan is one transaction, and what it means. The zero value changes nothing.
 type Plan struct {
-	steps          []step
-	guards, writes []ovsdb.Operation
-	nameGuards     []ovsdb.Operation // what the schema's indexes check at a commit
-	guarded        bool
-	next           *State
-	outcome        Outcome
+	txn      diff.Plan
+	rechecks *diff.Facts // nil unless guards can vouch for a state that was not just read
+	outcome  Outcome
+	next     *State // but for its rows
 }
 
 // Outcome is what a plan does to the leaks. Each list is by ascending subnet ID.
@@ -25,51 +31,132 @@ type Outcome struct {
 	Warnings                []leak.Finding
 }
 
-// The actions of steps.
-const (
-	Add    = "add"
-	Change = "change"
-	Remove = "remove"
-)
+// Plan returns the transaction that makes the drafted changes.
+func (d *Draft) Plan() Plan {
+	if d.base.unusable != nil {
+		return Plan{}
+	}
+	d.clearTheWay()
+	ids := slices.Sorted(maps.Keys(d.touched))
+	scope := desired.Scope{
+		Subnets: d.encodeRecords(ids),
+		Sweep:   d.repairing && len(d.next.damaged) == 0, // any port may be that of a damaged record
+		Wide:    d.repairing || len(ids) > MaxNarrow,
+	}
+	want := d.next.World().Produce(scope)
+	d.relyOnIntent(want, scope)
 
-// step is one change that an operator would recognise. It is put into words
-// only when someone asks.
-type step struct {
-	action string
-	object func() string
+	w := ledgerWriter{Draft: d, txn: diff.New(d.base.rows, &want.Facts, !scope.Wide), keys: map[string]string{}}
+	w.txn.Converge(want.Ports...)
+	w.storeRecords(ids)
+	w.txn.Converge(want.Routes...)
+	w.dropRecords(ids)
+	w.txn.Edit(want.Edits...)
+	w.finish(want.Added)
+
+	plan := Plan{txn: w.txn.Plan(), outcome: w.outcome, next: d.next}
+	plan.txn.Steps = w.withSettingsStep(plan.txn.Steps)
+	plan.outcome.Warnings = append(d.warnings, want.Warnings...).Sorted()
+	if !scope.Wide && !want.NeedsFreshRows && d.base.ledgerRow() != nil && d.base.admitting() == nil {
+		plan.rechecks = &want.Rechecks
+	}
+	return plan
 }
 
-// Steps yields each step's action and object: removals, then the rest.
-func (p Plan) Steps() iter.Seq2[string, string] {
-	return func(yield func(action, object string) bool) {
-		for _, s := range p.steps {
-			if !yield(s.action, s.object()) {
-				return
-			}
+// clearTheWay touches the subnets whose stray routes are in the way of this draft's
+// leaks: they would share a leak's traffic, or have the prefix of another route.
+func (d *Draft) clearTheWay() {
+	if len(d.foundByName) == 0 && !d.repairing {
+		return
+	}
+	for _, id := range d.next.strays.Keys() {
+		if d.touched[id] || !d.inTheWay(id) {
+			continue
+		}
+		if r := d.next.record(id); r.alive() {
+			d.update(r.Leak)
+		} else {
+			d.remove(id)
 		}
 	}
 }
 
+func (d *Draft) inTheWay(strayID string) bool {
+	rows := d.base.rows
+	return slices.ContainsFunc(nb.As[nb.Route](rows.RoutesOf(strayID)), func(route nb.Route) bool {
+		l, overlaps := d.next.domain.Find(route.Prefix())
+		sharesTraffic := overlaps && d.touched[l.SubnetID]
+		return sharesTraffic || slices.ContainsFunc(rows.RoutesTo(route.Prefix()), func(other *nb.Row) bool {
+			return other != route.Row && slices.Contains(rows.Parents(other), rows.BGPRouter().Row)
+		})
+	})
+}
+
+// relyOnIntent adds the facts behind the records: the ledger that they replace,
+// the switches that keep them alive, and the gateways that they lead to.
+func (d *Draft) relyOnIntent(want *desired.Rows, scope desired.Scope) {
+	var guarded []string
+	for _, s := range scope.Subnets {
+		if !scope.Wide {
+			guarded = append(guarded, s.ID)
+		}
+		if s.After == nil || scope.Wide && s.Settled {
+			continue
+		}
+		sw := d.base.rows.Row(s.After.SwitchUUID)
+		if name := s.After.Leak.Switch; !scope.Wide && d.foundByName[name] {
+			want.Facts.Named(wire.Switch, name, sw)
+		} else {
+			want.Facts.Unchanged(sw)
+		}
+		// Had the switch that a leak moves from been deleted, it would be a new
+		// leak, with a new owner.
+		if before := d.base.record(s.ID); before.alive() && before.SwitchUUID != sw.UUID() {
+			want.Facts.Unchanged(d.base.rows.Row(before.SwitchUUID))
+		}
+		if !scope.Wide {
+			d.base.relyOnGateway(want, *s.After)
+		}
+	}
+	d.base.relyOnLedger(&want.Facts, guarded)
+}
+
+// PlanBase returns the transaction that creates a BGP router, from a snapshot of
+// [desired.Base.Query]. It is empty if the router exists.
+func PlanBase(base desired.Base, rows *nb.Snapshot) (Plan, error) {
+	group, err := base.Produce(rows)
+	txn := diff.New(rows, &diff.Facts{}, true)
+	txn.Converge(group)
+	return Plan{txn: txn.Plan()}, err
+}
+
+// Steps returns the steps in order: removals, then the rest.
+func (p Plan) Steps() []diff.Step { return p.txn.Steps }
+
 // Empty reports whether the plan has no steps. It may still hold a fence.
-func (p Plan) Empty() bool { return len(p.steps) == 0 }
+func (p Plan) Empty() bool { return len(p.txn.Steps) == 0 }
+
+// Writes reports whether the transaction changes the database.
+func (p Plan) Writes() bool { return len(p.txn.Writes) > 0 }
 
 // Operations returns the transaction: guards that fail if the database is not
 // as the plan assumes, then the writes.
-func (p Plan) Operations() []ovsdb.Operation { return slices.Concat(p.guards, p.writes) }
+func (p Plan) Operations() []ovsdb.Operation { return slices.Concat(p.txn.Guards, p.txn.Writes) }
 
 // Guards returns a transaction that writes nothing, and succeeds if the plan would.
-func (p Plan) Guards() []ovsdb.Operation { return slices.Concat(p.guards, p.nameGuards) }
+func (p Plan) Guards() []ovsdb.Operation { return slices.Concat(p.txn.Guards, p.txn.FreeNames) }
 
-// Writes reports whether the transaction changes the database.
-func (p Plan) Writes() bool { return len(p.writes) > 0 }
-
-// Guarded reports whether the guards cover the rows that the plan relies on.
-// If not, the plan is good only when made from a state that was just read. It
-// is false for a plan about many subnets, where reading costs less.
-func (p Plan) Guarded() bool { return p.guarded }
+// Rechecks returns the further guards that the plan needs if its state was not
+// just read. It returns false if no guards can vouch for such a state.
+func (p Plan) Rechecks() ([]ovsdb.Operation, bool) {
+	if p.rechecks == nil {
+		return nil, false
+	}
+	return p.rechecks.Guards(), true
+}
 
 // Outcome returns what the plan does to the leaks.
 func (p Plan) Outcome() Outcome { return p.outcome }
 
 // Next returns the state that the database is in once the plan has committed.
-func (p Plan) Next() *State { return p.next }
+func (p Plan) Next() *State { return p.next.WithRows(p.next.rows.With(p.txn.Change)) }

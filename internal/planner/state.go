@@ -1,114 +1,128 @@
-// Package planner plans the Northbound rows of leaked subnets. It does no I/O:
-// queries go out as values, and results come in as values.
+// Package planner decides what the ledger should say. It does no I/O.
 //
-// [Query] asks for the rows, [Load] makes a [State] of the answer, a [Draft]
-// of that state takes the wanted changes, and [Draft.Plan] gives the steps and
-// the one transaction that makes them. Package lifecycle runs that loop, and
-// package topology is the part of this one that hosts may rely on.
+// The ledger is one row that holds a BGP router's settings, and a record for each
+// leaked subnet. It is the truth about what is leaked; routes and ports follow from it.
+//
+//	snapshot -> State -> Draft -> records -> wanted rows -> one transaction
+//
+// [Load] reads the ledger in a snapshot into a [State]. A [Draft] of that state takes
+// a caller's wishes, such as [Draft.Enable], and refuses those that break a rule.
+// [Draft.Plan] then has package desired work out the rows of the subnets that the
+// draft touched, and package diff turn those and the records into operations.
+//
+// A record is in one of three conditions. It is alive while its switch exists, and
+// only then is it a leak. It is dead once that switch is gone, until some call
+// removes it. It is damaged if it cannot be read: nothing is admitted then, since
+// it might overlap, and the record is left for a person to correct.
+//
+// If the ledger itself is deleted, it is lost. The copies of the records on our
+// routes then stand in for it, but the settings are gone, so leaks can only end
+// until [Draft.Configure] rebuilds it.
 package planner
 
 import (
-	"fmt"
-	"maps"
+	"cmp"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/tidwall/btree"
 
+	"github.com/ovnleak/ovnleak/internal/desired"
+	"github.com/ovnleak/ovnleak/internal/diff"
+	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
-// State is a snapshot of one BGP router's ledger and rows. It never changes,
-// and is safe for concurrent use. A state and those planned from it share
-// memory, so a small change to a large state is cheap.
+// State is a snapshot, and the ledger in it. It never changes, and is safe for
+// concurrent use. A state and those planned from it share memory, so a small
+// change to a large state is cheap.
 type State struct {
 	cloning sync.Mutex // to copy a B-tree is to write to it
 
-	name   string // of the BGP router
-	ledger ledgerRow
-	router bgpRouter
-	domain *leak.Domain // the settings, and the leaks that are alive
+	rows *nb.Snapshot
+	header
+	domain  *leak.Domain               // the settings, and the leaks
+	records btree.Map[string, *record] // by subnet ID, in any condition
+	usage   *desired.Usage
+	damaged []string // the IDs of the damaged records
 
-	records   btree.Map[string, *record] // by subnet ID
-	damaged   []string                   // IDs of the records that cannot be read
-	leftovers btree.Set[string]          // IDs with a dead record, or with routes and no record
-	users     btree.Map[string, users]   // by switch name
-	providers map[string]int             // how many leaks leave by each port
-
-	routes   btree.Map[string, []route] // by subnet ID
-	links    btree.Map[string, *link]   // by switch name; never changed in place
-	switches btree.Map[string, string]  // name to UUID; "" when several have the name
-	taken    map[string]bool            // other people's ports that are named like links
-
-	refreshed       bool              // the records were read later than the rows
-	doubtedSubnets  btree.Set[string] // those whose records had changed by then
-	doubtedSwitches btree.Set[string] // and their switches
+	// strays are the IDs of the subnets whose routes no leak accounts for: the
+	// record is dead or absent, or a route has a prefix other than the record's.
+	strays btree.Set[string]
 }
 
-// ledgerRow is the ledger without its records.
-type ledgerRow struct {
-	uuid     string // empty when there is no row
-	revision string
-	unsealed map[string]string // all its keys, when it has no revision to guard
-	settings string            // as stored
-	addedRaw string
-	added    map[string]ledger.Added
-	waiting  []string
+// header is what the ledger holds besides its settings and records.
+type header struct {
+	added ledger.Additions
 
-	foreign error // set when nothing in it can be trusted
-	broken  error // set when its settings cannot be read
-	lost    bool  // there were settings, and they are gone
+	unusable       error // the row is not a ledger that this release may touch
+	settingsDamage error // why the settings or the additions cannot be read
+	lost           bool
 }
 
-// record is one subnet's entry in the ledger.
+// record is one subnet's entry in the ledger. It never changes.
 type record struct {
-	leak   leak.Leak // of a damaged record: its route's copy, if any
-	pin    string    // the switch's UUID
-	text   string
-	stored bool  // false: the ledger is lost, and this is a route's copy
-	dead   bool  // the switch is gone
-	damage error // why it cannot be read
+	ledger.Record        // for a damaged one, the copy on its route, if any
+	text          string // as it is stored; empty until a plan stores it
+	copied        bool   // the ledger is lost, and this is the copy on a route
+	dead          bool
+	damage        error
 }
 
 func (r *record) alive() bool { return r != nil && !r.dead && r.damage == nil }
 
-// users counts the leaks that need a switch's link.
-type users struct {
-	pin string
-	n   int
-}
+// readable reports whether the record or its copy says what its leak was.
+func (r *record) readable() bool { return r != nil && r.SwitchUUID != "" }
 
 func (s *State) clone() *State {
 	s.cloning.Lock()
 	defer s.cloning.Unlock()
 	return &State{
-		name: s.name, ledger: s.ledger, router: s.router, domain: s.domain.Clone(),
-		records: *s.records.Copy(), damaged: s.damaged, leftovers: *s.leftovers.Copy(),
-		users: *s.users.Copy(), providers: maps.Clone(s.providers),
-		routes: *s.routes.Copy(), links: *s.links.Copy(), switches: *s.switches.Copy(), taken: s.taken,
-		refreshed: s.refreshed, doubtedSubnets: *s.doubtedSubnets.Copy(), doubtedSwitches: *s.doubtedSwitches.Copy(),
+		rows: s.rows, header: s.header, domain: s.domain.Clone(), records: *s.records.Copy(),
+		usage: s.usage.Clone(), damaged: s.damaged, strays: *s.strays.Copy(),
 	}
 }
+
+// WithRows returns s with a snapshot that differs only in other people's rows.
+func (s *State) WithRows(rows *nb.Snapshot) *State {
+	next := s.clone()
+	next.rows = rows
+	return next
+}
+
+// Rows returns the snapshot.
+func (s *State) Rows() *nb.Snapshot { return s.rows }
+
+// Domain returns the settings and the leaks. The caller must not change it.
+func (s *State) Domain() *leak.Domain { return s.domain }
+
+// World returns what package desired needs to know.
+func (s *State) World() desired.World {
+	return desired.World{Rows: s.rows, Settings: s.domain.Settings, Added: s.added, Usage: s.usage, SettingsUnknown: s.settingsKnown() != nil}
+}
+
+// Record returns the record of a leak in [State.Domain].
+func (s *State) Record(subnetID string) ledger.Record { return s.record(subnetID).Record }
 
 func (s *State) record(subnetID string) *record {
 	r, _ := s.records.Get(subnetID)
 	return r
 }
 
-func (s *State) link(sw string) link {
-	if l, ok := s.links.Get(sw); ok {
-		return *l
-	}
-	return link{}
-}
-
-// setRecord replaces a subnet's record, or with nil removes it.
+// setRecord replaces a subnet's record, or with nil removes it. A damaged record
+// counts as a user of its ports, which must not go before a person has looked.
 func (s *State) setRecord(subnetID string, r *record) {
-	s.count(s.record(subnetID), -1)
-	s.count(r, +1)
+	if old := s.record(subnetID); old.readable() && !old.dead {
+		s.usage.Count(old.Record, -1)
+	}
+	if r.readable() && !r.dead {
+		s.usage.Count(r.Record, +1)
+	}
 	if r == nil {
 		s.records.Delete(subnetID)
 	} else {
@@ -116,17 +130,14 @@ func (s *State) setRecord(subnetID string, r *record) {
 	}
 }
 
-func (s *State) count(r *record, delta int) {
-	if r == nil || r.dead || r.pin == "" {
-		return
+func (s *State) ledgerName() string { return ledger.Name(s.rows.BGPRouter().Name) }
+
+// ledgerRow returns the ledger's row, or nil.
+func (s *State) ledgerRow() *nb.Row {
+	for _, row := range s.rows.Named(wire.AddressSet, s.ledgerName()) {
+		return row
 	}
-	s.providers[r.leak.Provider] += delta
-	u, _ := s.users.Get(r.leak.Switch)
-	if u.n+delta == 0 {
-		s.users.Delete(r.leak.Switch)
-	} else {
-		s.users.Set(r.leak.Switch, users{r.pin, u.n + delta})
-	}
+	return nil
 }
 
 // Settings returns the stored settings, or the zero value if there never were any.
@@ -137,20 +148,19 @@ func (s *State) Settings() (leak.Settings, error) {
 	return s.domain.Settings.Clone(), nil
 }
 
-// Leaks returns the leaks by ascending subnet ID, without those that ended
-// with their switch. If some records cannot be read, it returns the rest and
-// an [leak.ErrLedgerDamaged].
+// Leaks returns the leaks by ascending subnet ID. If some records are damaged, it
+// returns the rest and an [leak.ErrLedgerDamaged].
 func (s *State) Leaks() ([]leak.Leak, error) {
-	if s.ledger.foreign != nil {
-		return nil, s.ledger.foreign
+	if s.unusable != nil {
+		return nil, s.unusable
 	}
 	return slices.Collect(s.domain.All()), s.recordsKnown()
 }
 
-// Lookup returns the leak of a subnet.
+// Lookup returns the leak of a subnet, and whether it has one.
 func (s *State) Lookup(subnetID string) (leak.Leak, bool, error) {
-	if s.ledger.foreign != nil {
-		return leak.Leak{}, false, s.ledger.foreign
+	if s.unusable != nil {
+		return leak.Leak{}, false, s.unusable
 	}
 	if r := s.record(subnetID); r != nil && r.damage != nil {
 		return leak.Leak{}, false, r.damage
@@ -162,39 +172,69 @@ func (s *State) Lookup(subnetID string) (leak.Leak, bool, error) {
 // Confirm returns guards that hold while the settings, and what Lookup says of
 // these subnets, are still true. It returns nil when only a new state can tell.
 func (s *State) Confirm(subnetIDs ...string) []ovsdb.Operation {
-	if s.ledger.uuid == "" || s.admitting() != nil {
+	if s.ledgerRow() == nil || s.admitting() != nil {
 		return nil
 	}
-	var guards []ovsdb.Operation
-	records := map[string]string{}
+	var facts diff.Facts
+	s.relyOnLedger(&facts, subnetIDs)
 	for _, id := range subnetIDs {
 		if r := s.record(id); r.alive() {
-			guards = append(guards, wire.Exists(wire.Switch, r.pin))
-			records[ledger.LeakPrefix+id] = r.text
+			facts.Unchanged(s.rows.Row(r.SwitchUUID))
 		}
 	}
-	return append(guards, s.ledgerGuard(records))
+	return facts.Guards()
 }
 
-// Waiting returns the IDs of the writers that were waiting for their turn.
-func (s *State) Waiting() []string { return slices.Clone(s.ledger.waiting) }
+// relyOnLedger notes the ledger's revision, which every manager replaces when it
+// writes. People who edit the ledger by hand do not, so it also notes the settings
+// and the records of some subnets.
+func (s *State) relyOnLedger(facts *diff.Facts, subnetIDs []string) {
+	row := s.ledgerRow()
+	switch {
+	case row == nil:
+		facts.Named(wire.AddressSet, s.ledgerName())
+		return
+	case row.ExternalID(ledger.KeyRevision) == "":
+		facts.Unchanged(row, "external_ids")
+		return
+	}
+	keys := []string{ledger.KeyVersion, ledger.KeyRevision, ledger.KeySettings}
+	for _, id := range subnetIDs {
+		keys = append(keys, ledger.LeakPrefix+id)
+	}
+	facts.Unchanged(row, "name")
+	for _, key := range keys {
+		if text, stored := row.Get("external_ids").Lookup(key); stored {
+			facts.Includes(row, "external_ids", nb.Value{{Key: key, Value: text}})
+		}
+	}
+}
 
+// Waiting returns the IDs of the managers that are waiting for their turn to write.
+func (s *State) Waiting() (ids []string) {
+	for _, pair := range s.ledgerRow().Get("external_ids") {
+		if id, queued := strings.CutPrefix(pair.Key, ledger.QueuePrefix); queued && s.unusable == nil {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// settingsKnown returns why the settings are unknown, or nil.
 func (s *State) settingsKnown() error {
 	switch {
-	case s.ledger.foreign != nil:
-		return s.ledger.foreign
-	case s.ledger.broken != nil:
-		return s.ledger.broken
-	case s.ledger.lost:
-		return &leak.Error{
-			Cause:   leak.ErrLedgerLost,
-			Problem: fmt.Sprintf("the settings in address set %s are gone, though BGP router %q had some", ledger.Name(s.name), s.name),
-			Remedy:  "configure them again, which rebuilds the ledger from the routes",
-		}
+	case s.unusable != nil:
+		return s.unusable
+	case s.settingsDamage != nil:
+		return s.settingsDamage
+	case s.lost:
+		return finding.Refusal(leak.ErrLedgerLost, "configure them again, which rebuilds the ledger from the routes",
+			"the settings in address set %s are gone, though BGP router %q had some", s.ledgerName(), s.rows.BGPRouter().Name)
 	}
 	return nil
 }
 
+// recordsKnown returns the damage of some record, or nil.
 func (s *State) recordsKnown() error {
 	if len(s.damaged) > 0 {
 		return s.record(s.damaged[0]).damage
@@ -202,13 +242,7 @@ func (s *State) recordsKnown() error {
 	return nil
 }
 
-// admitting reports whether the ledger and the router allow admission at all.
+// admitting returns why nothing at all can be admitted, or nil.
 func (s *State) admitting() error {
-	if err := s.settingsKnown(); err != nil {
-		return err
-	}
-	if err := s.recordsKnown(); err != nil {
-		return err
-	}
-	return s.router.fault
+	return cmp.Or(s.settingsKnown(), s.recordsKnown(), s.rows.BGPRouter().Fault())
 }

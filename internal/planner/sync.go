@@ -43,7 +43,7 @@ func (d *Draft) Sync(want []leak.Subnet) (refused map[string]error, err error) {
 	for _, s := range coming {
 		run.one(s)
 	}
-	d.repair(func(l leak.Leak) bool { return l.Owner == d.owner })
+	d.repair(d.owns)
 	d.warnOfSiblings(slices.DeleteFunc(want, func(s leak.Subnet) bool { return run.refused[s.ID] != nil }))
 	return run.refused, nil
 }
@@ -59,33 +59,38 @@ func (d *Draft) removeOthersThan(want []leak.Subnet) ([]leak.Subnet, error) {
 		}
 		wanted[s.ID] = true
 	}
-	for _, id := range d.matching(func(l leak.Leak) bool { return l.Owner == d.owner && !wanted[l.SubnetID] }) {
-		if d.next.record(id).damage == nil { // its owner is only a guess
+	for _, id := range d.matching(func(l leak.Leak) bool { return d.owns(l) && !wanted[l.SubnetID] }) {
+		if d.next.record(id).damage == nil { // the owner of a damaged record is only a guess
 			d.remove(id)
 		}
 	}
 	return want, nil
 }
 
+// syncer admits subnets, and notes the refusals instead of stopping at them.
 type syncer struct {
 	*Draft
 	refused  map[string]error
-	bySwitch map[string][]leak.Subnet // when networks must be whole
+	bySwitch map[string][]leak.Subnet // the wanted subnets, if networks must be leaked whole
 }
 
+// one admits a subnet, along with its siblings if it cannot be leaked without them.
 func (run *syncer) one(s leak.Subnet) {
 	err := run.admit(s)
 	if errors.Is(err, leak.ErrPartialNetwork) && run.admit(run.bySwitch[s.Network.Switch]...) == nil {
 		err = nil
 	}
-	if err == nil || run.followAnyway(s) && errors.Is(err, leak.ErrNoGateway) {
+	if err == nil {
 		return
 	}
-	run.refused[s.ID] = err
+	// A leak that has only lost its gateway stays, so it is not refused.
+	if followed := run.followDespiteRefusal(s); !followed || !errors.Is(err, leak.ErrNoGateway) {
+		run.refused[s.ID] = err
+	}
 }
 
-// together admits subnets at once, so that they can trade places, less those
-// that are refused.
+// together admits subnets at once, so that they can trade places. Those that are
+// refused are taken out one by one, and tried alone afterwards.
 func (run *syncer) together(subnets []leak.Subnet) {
 	var left []leak.Subnet
 	for {

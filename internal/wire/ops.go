@@ -17,6 +17,10 @@ const (
 	Switch      = "Logical_Switch"
 	SwitchPort  = "Logical_Switch_Port"
 	NAT         = "NAT"
+
+	GatewayChassis = "Gateway_Chassis"
+	HAGroup        = "HA_Chassis_Group"
+	HAChassis      = "HA_Chassis"
 )
 
 // Set returns a set of strings.
@@ -93,6 +97,11 @@ func Insert(table, uuid string, row ovsdb.Row) ovsdb.Operation {
 	return ovsdb.Operation{Op: ovsdb.OperationInsert, Table: table, UUID: uuid, Row: row}
 }
 
+// Update replaces columns of a row.
+func Update(table, uuid string, row ovsdb.Row) ovsdb.Operation {
+	return ovsdb.Operation{Op: ovsdb.OperationUpdate, Table: table, Where: []ovsdb.Condition{Is(uuid)}, Row: row}
+}
+
 // Mutate changes the rows that match. That none matches is no error.
 func Mutate(table string, where ovsdb.Condition, mutations ...ovsdb.Mutation) ovsdb.Operation {
 	return ovsdb.Operation{Op: ovsdb.OperationMutate, Table: table, Where: []ovsdb.Condition{where}, Mutations: mutations}
@@ -131,6 +140,17 @@ func Holds(table, uuid string, values ovsdb.Row, where ...ovsdb.Condition) ovsdb
 		columns = append(columns, column)
 	}
 	return wait(table, append([]ovsdb.Condition{Is(uuid)}, where...), columns, ovsdb.WaitConditionEqual, []ovsdb.Row{values})
+}
+
+// SameMembers guards that a set has exactly these members, if its row exists.
+//
+// It asks that the row not be found among those whose set differs. libovsdb's
+// in-memory server compares sets in order, so it would fail a plain condition on a
+// set that is right. It also counts rows where ovsdb-server merges them, so naming
+// the row twice makes it pass this guard instead.
+func SameMembers(table, uuid, column string, members any) ovsdb.Operation {
+	row := ovsdb.Row{"_uuid": ovsdb.UUID{GoUUID: uuid}}
+	return wait(table, []ovsdb.Condition{Is(uuid), NotEqual(column, members)}, []string{"_uuid"}, ovsdb.WaitConditionNotEqual, []ovsdb.Row{row, row})
 }
 
 // Absent guards that no row has this value and meets the conditions. It takes

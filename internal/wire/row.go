@@ -18,6 +18,12 @@ type Row ovsdb.Row
 // UUID returns the row's own UUID.
 func (r Row) UUID() string { return r.String("_uuid") }
 
+// Has reports whether an optional column has a value.
+func (r Row) Has(column string) bool {
+	set, isSet := r[column].(ovsdb.OvsSet)
+	return r[column] != nil && (!isSet || len(set.GoSet) > 0)
+}
+
 // String returns a string or UUID column, which may be optional.
 func (r Row) String(column string) string {
 	if set, ok := r[column].(ovsdb.OvsSet); ok && len(set.GoSet) == 1 {

@@ -1,0 +1,182 @@
+package desired
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/ovnleak/ovnleak/internal/finding"
+	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+// northd writes a Southbound row for each route that a port advertises, and those
+// rows must differ. Where it does not merge two that are equal, its transaction
+// fails, and it tries the same one for ever. That is a stall: no change anywhere
+// in the cloud takes effect until one of the two is gone.
+
+// Check refuses a leak if the producers would have to leave out one of its rows.
+func (w World) Check(r ledger.Record) error {
+	_, port := w.Exit(r)
+	if w.Settings.Advertise == leak.Prefixes {
+		return cmp.Or(w.staticHazard(port), w.routeHazard(r))
+	}
+	if _, theirs := w.existing(w.linkTo(r.Leak.Switch)); theirs != nil {
+		return linkNameTaken(theirs)
+	}
+	return cmp.Or(w.linkHazard(w.Rows.Switch(r.SwitchUUID)), w.routeHazard(r))
+}
+
+// CheckProvider refuses the settings' addresses for a port if they are a hazard.
+func (w World) CheckProvider(port nb.RouterPort) error {
+	_, _, hazard := w.networks(port)
+	return hazard
+}
+
+// mergesRoutes reports whether northd is known to merge equal routes that come
+// from static routes, networks or NAT rules. That began with 25.03.2 and 25.09.1.
+func (w World) mergesRoutes() bool {
+	var year, month, patch int
+	if _, err := fmt.Sscanf(w.Rows.BGPRouter().Version(), "%d.%d.%d", &year, &month, &patch); err != nil {
+		return false
+	}
+	release := []int{year, month, patch}
+	stable2503 := year == 25 && month == 3 && patch < 90 // 25.03.90 is the branch that became 25.09
+	return slices.Compare(release, []int{25, 9, 1}) >= 0 || stable2503 && patch >= 2
+}
+
+const upgradeRemedy = "upgrade to OVN 25.03.2, 25.09.1 or later"
+
+// linkHazard refuses a link to a switch on which one port has an address twice.
+// No release of northd merges those.
+func (w World) linkHazard(sw nb.Switch) error {
+	for _, port := range w.Rows.Ports(sw) {
+		if addr, found := repeated(w.Rows.Addresses(port)); found {
+			return finding.Refusal(leak.ErrStallsNorthd, "list it once, or set advertise to prefixes",
+				"port %q lists the address %v twice, and advertising the hosts of switch %q would stall northd", port.Name(), addr, sw.Name())
+		}
+	}
+	return nil
+}
+
+// routeHazard refuses a leak's route if their route to the same prefix is
+// advertised by the same port.
+func (w World) routeHazard(r ledger.Record) error {
+	_, port := w.Exit(r)
+	bgp := w.Rows.BGPRouter()
+	for _, route := range bgp.Routes {
+		if route.Prefix() != r.Leak.CIDR || !w.mayLeaveBy(route, port) || w.mergesRoutes() {
+			continue
+		}
+		if provider := bgp.Port(port); w.Settings.Advertise == leak.Prefixes || provider.Row != nil && lists(w.inEffect(w.theirList(provider)), static) {
+			return finding.Refusal(leak.ErrStallsNorthd, "delete that route, or "+upgradeRemedy,
+				"someone else's %v (%s) leaves by port %q as the leak's own would, and advertising both would stall northd", route, route.UUID(), port)
+		}
+	}
+	return nil
+}
+
+// staticHazard refuses "static" on a port that two of their routes to one prefix
+// leave by. The port would advertise both, whatever their table or policy.
+func (w World) staticHazard(port string) error {
+	var prefixes []netip.Prefix
+	for _, route := range w.Rows.BGPRouter().Routes {
+		if w.mayLeaveBy(route, port) {
+			prefixes = append(prefixes, route.Prefix())
+		}
+	}
+	if prefix, found := repeated(prefixes); found && !w.mergesRoutes() {
+		return finding.Refusal(leak.ErrOldOVN, "keep only one of them, or "+upgradeRemedy,
+			"several static routes to %v leave by provider port %q, and advertising them would stall northd", prefix, port)
+	}
+	return nil
+}
+
+// addressHazard refuses to add addresses to a port that would then advertise a
+// route twice. theirs are the addresses that it has without us.
+func (w World) addressHazard(port nb.RouterPort, theirs, ours []netip.Prefix) error {
+	if len(ours) == 0 {
+		return nil
+	}
+	refuse := func(remedy, problem string, args ...any) error {
+		return finding.Refusal(leak.ErrStallsNorthd, remedy, "provider port %q "+problem+", which would stall northd", append([]any{port.Name()}, args...)...)
+	}
+	var addrs []netip.Addr
+	var networks []netip.Prefix
+	for _, network := range slices.Concat(theirs, ours) {
+		addrs, networks = append(addrs, network.Addr()), append(networks, network.Masked())
+	}
+	list := w.Rows.BGPRouter().Redistributes(port)
+	asHosts := lists(list, connectedAsHost)
+	if addr, found := repeated(addrs); found && asHosts {
+		return refuse("give it that address with one length", "would advertise %v twice", addr)
+	}
+	if w.mergesRoutes() {
+		return nil
+	}
+	if network, found := repeated(networks); found && lists(list, connected) && !asHosts {
+		return refuse("give it one address on that network, or "+upgradeRemedy, "would advertise %v twice", network)
+	}
+	// Old releases advertise no hosts through a port without an address. With one,
+	// they count the NAT addresses of the routers on its switch among the hosts.
+	facesAnotherRouter := func(p nb.SwitchPort) bool { return p.Type() == "router" && p != w.Rows.Peer(port) }
+	if asHosts && len(theirs) == 0 && slices.ContainsFunc(w.Rows.Ports(w.Rows.SwitchOf(port)), facesAnotherRouter) {
+		return refuse("give the address to a port on a switch of its own, or "+upgradeRemedy, "with an address would advertise its neighbours' NAT addresses twice")
+	}
+	return nil
+}
+
+// mayLeaveBy reports whether northd can send their route out of a port. To a route
+// that names none, it gives any port whose network holds the next hop, and every
+// port has the link-local network.
+func (w World) mayLeaveBy(route nb.Route, port string) bool {
+	switch hop := route.NextHop(); {
+	case port == "" || !route.Prefix().IsValid() || route.Text("nexthop") == nb.Discard:
+		return false
+	case route.OutputPort() != "":
+		return route.OutputPort() == port
+	case floats(route):
+		return true
+	default:
+		networks := slices.Concat(w.Rows.BGPRouter().Port(port).Networks(), w.Settings.Providers[port])
+		return slices.ContainsFunc(networks, func(network netip.Prefix) bool { return network.Contains(hop) })
+	}
+}
+
+// floats reports whether northd may give a route any port at all.
+func floats(route nb.Route) bool {
+	return route.OutputPort() == "" && route.NextHop().Is6() && route.NextHop().IsLinkLocalUnicast()
+}
+
+// AlsoAdvertised warns of their routes that "static" on a port takes along.
+func (w World) AlsoAdvertised(port string) (warnings finding.List) {
+	for _, route := range w.Rows.BGPRouter().Routes {
+		switch {
+		case !w.mayLeaveBy(route, port):
+		case floats(route):
+			warnings.Add(leak.ForeignRoute, leak.Warning, "",
+				"someone else's %v has no output port, so OVN may pick provider port %q and advertise it with the leaks; set its output_port, or filter it in the BGP daemon", route, port)
+		default:
+			warnings.Add(leak.ForeignRoute, leak.Warning, "",
+				"someone else's %v leaves by provider port %q, so it is advertised with the leaks; delete it, or filter it in the BGP daemon", route, port)
+		}
+	}
+	return warnings
+}
+
+// repeated returns the first value that a list has twice.
+func repeated[T comparable](values []T) (value T, found bool) {
+	if len(values) < 2 {
+		return value, false
+	}
+	seen := make(map[T]bool, len(values))
+	for _, v := range values {
+		if seen[v] {
+			return v, true
+		}
+		seen[v] = true
+	}
+	return value, false
+}

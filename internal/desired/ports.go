@@ -1,0 +1,105 @@
+package desired
+
+import (
+	"crypto/sha1" //nolint:gosec // UUIDv5 is defined by it, and guards nothing
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+
+	"github.com/ovnleak/ovnleak/internal/diff"
+	"github.com/ovnleak/ovnleak/internal/finding"
+	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+// portPair names a port of the BGP router, and the switch port that faces it.
+type portPair struct{ routerPort, switchPort string }
+
+// existing returns those of the pair's ports that are ours, and one that has
+// either name and is someone else's. Routers and switches share one set of names.
+func (w World) existing(pair portPair) (ours []*nb.Row, theirs *nb.Row) {
+	for _, name := range [...]string{pair.routerPort, pair.switchPort} {
+		for _, port := range slices.Concat(w.Rows.Named(wire.RouterPort, name), w.Rows.Named(wire.SwitchPort, name)) {
+			if w.Rows.IsOurs(port) {
+				ours = append(ours, port)
+			} else {
+				theirs = port
+			}
+		}
+	}
+	return ours, theirs
+}
+
+// rows returns a pair that joins the BGP router to a switch. The router port has
+// no address, and a list of its own of what to advertise.
+func (pair portPair) rows(routerUUID, switchUUID, redistribute string, marks nb.Value) (routerPort, switchPort diff.Row) {
+	routerPort = diff.Row{Table: wire.RouterPort, Parent: routerUUID, Columns: nb.Columns{
+		"name": nb.Set(pair.routerPort), "mac": nb.Set(macOf(pair.routerPort)), "networks": nil,
+		"options": nb.Value{{Key: nb.OptRedistribute, Value: redistribute}}, "external_ids": marks,
+	}}
+	return routerPort, pair.switchPortRow(switchUUID, marks)
+}
+
+func (pair portPair) switchPortRow(switchUUID string, marks nb.Value) diff.Row {
+	return diff.Row{Table: wire.SwitchPort, Parent: switchUUID, Columns: nb.Columns{
+		"name": nb.Set(pair.switchPort), "type": nb.Set("router"), "addresses": nb.Set("router"),
+		"options": nb.Value{{Key: nb.OptRouterPort, Value: pair.routerPort}}, "external_ids": marks,
+	}}
+}
+
+// prune removes the ports of ours that are not needed. It looks at the pairs that
+// the plan's subnets had, and in a sweep at every port.
+func (p producer) prune(vacated []portPair, unneeded func(port *nb.Row) bool) {
+	orphans := map[*nb.Row]bool{} // false for a port that a subnet of this plan has just left
+	if p.Sweep {
+		for _, port := range slices.Concat(p.Rows.Ours(wire.SwitchPort), p.Rows.Ours(wire.RouterPort)) {
+			orphans[port] = true
+		}
+	}
+	for _, pair := range vacated {
+		ours, _ := p.existing(pair)
+		for _, port := range ours {
+			orphans[port] = false
+		}
+	}
+	maps.DeleteFunc(orphans, func(port *nb.Row, _ bool) bool { return !unneeded(port) })
+
+	// Each switch port comes just before the router port that it faces.
+	order := func(port *nb.Row) []string {
+		if port.Table() == wire.SwitchPort {
+			return []string{port.Option(nb.OptRouterPort), "", port.Name()}
+		}
+		return []string{port.Name(), "then"}
+	}
+	for _, port := range slices.SortedFunc(maps.Keys(orphans), func(a, b *nb.Row) int { return slices.Compare(order(a), order(b)) }) {
+		p.out.Ports = append(p.out.Ports, diff.Group{Have: []*nb.Row{port}, Mark: p.ownerMark(), Settled: orphans[port]})
+	}
+}
+
+// CheckRoom refuses more links than OVN allows ports on a router. Past that limit,
+// northd would leave some out, and not only ours.
+func (w World) CheckRoom(moreLinks int) error {
+	bgp, limit := w.Rows.BGPRouter(), 1<<15-1
+	if keys, err := strconv.Atoi(bgp.Global.Option("max_tunid")); err == nil && keys < 1<<12 {
+		limit = 1<<11 - 1 // some chassis uses VXLAN, whose header has fewer bits
+	}
+	// A port that is bound to chassis has a chassis-redirect twin, which counts too.
+	room, links := limit-2*len(bgp.Ports), w.Usage.switches.Len()+moreLinks
+	if w.Settings.Advertise == leak.Hosts && links > room {
+		return finding.Refusal(leak.ErrTooManyPorts, "set advertise to prefixes, which needs no port for a network",
+			"BGP router %q would need %d links, and OVN's limit of %d ports leaves room for %d", bgp.Name, links, limit, max(room, 0))
+	}
+	return nil
+}
+
+// macOf returns the address that Neutron gives a port of this name: the end of
+// a version 5 UUID, locally administered and unicast.
+func macOf(port string) string {
+	const namespace = "\x9e\xaa\xac\x59\x33\xfc\x4f\x45\xa4\x50\x8c\x22\x0d\x46\xad\x95"
+	sum := sha1.Sum([]byte(namespace + port)) //nolint:gosec // see the import
+	mac := net.HardwareAddr(sum[10:16])
+	mac[0] = mac[0]&^1 | 2
+	return mac.String()
+}

@@ -1,0 +1,117 @@
+package diff
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+
+	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/wire"
+)
+
+// Facts are what a plan takes for granted about the database. The facts about one
+// row share a guard where they can. The zero value has none.
+type Facts struct {
+	rows     []*rowFacts
+	rowOf    map[string]*rowFacts // by UUID
+	searches []ovsdb.Operation    // the facts about which rows there are
+	searched map[[2]string]bool
+}
+
+type rowFacts struct {
+	row       *nb.Row
+	unchanged []string
+	includes  nb.Columns
+}
+
+func (f *Facts) about(row *nb.Row) *rowFacts {
+	facts := f.rowOf[row.UUID()]
+	if facts == nil {
+		if f.rowOf == nil {
+			f.rowOf = map[string]*rowFacts{}
+		}
+		facts = &rowFacts{row: row, includes: nb.Columns{}}
+		f.rowOf[row.UUID()], f.rows = facts, append(f.rows, facts)
+	}
+	return facts
+}
+
+// Unchanged notes that a row exists, and that these columns are as they are in it.
+func (f *Facts) Unchanged(row *nb.Row, columns ...string) {
+	facts := f.about(row)
+	facts.unchanged = append(facts.unchanged, columns...)
+}
+
+// Includes notes that a row exists, and that a set or map of it has these members.
+func (f *Facts) Includes(row *nb.Row, column string, members nb.Value) {
+	facts := f.about(row)
+	facts.includes[column] = append(facts.includes[column], members...)
+}
+
+// InPlace notes that a row is still held by its parent.
+func (f *Facts) InPlace(rows *nb.Snapshot, row *nb.Row) {
+	for _, parent := range rows.Parents(row) {
+		f.Includes(parent, nb.Holders[row.Table()].Column, nb.Set(row.UUID()))
+	}
+}
+
+// Named notes that these are all the rows of a table that have a name.
+func (f *Facts) Named(table, name string, rows ...*nb.Row) {
+	if len(rows) == 0 {
+		f.search(table, name, wire.Absent(table, "name", name))
+		return
+	}
+	var uuids []string
+	for _, row := range rows {
+		uuids = append(uuids, row.UUID())
+	}
+	f.search(table, name, wire.Exactly(table, uuids, wire.Equal("name", name)))
+}
+
+// NoRoute notes that every route with this text as its prefix has a mark.
+func (f *Facts) NoRoute(prefix string, exceptMarked nb.Value) {
+	unmarked := wire.Excludes("external_ids", nb.Encode("external_ids", exceptMarked))
+	f.search(wire.StaticRoute, prefix, wire.Absent(wire.StaticRoute, "ip_prefix", prefix, unmarked))
+}
+
+func (f *Facts) search(table, key string, guard ovsdb.Operation) {
+	if f.searched == nil {
+		f.searched = map[[2]string]bool{}
+	}
+	if id := [2]string{table, key}; !f.searched[id] {
+		f.searched[id], f.searches = true, append(f.searches, guard)
+	}
+}
+
+// Guards returns the operations that fail unless the facts hold.
+func (f *Facts) Guards() []ovsdb.Operation {
+	guards := make([]ovsdb.Operation, 0, len(f.rows)+len(f.searches))
+	for _, facts := range f.rows {
+		guards = append(guards, facts.guards()...)
+	}
+	return append(guards, f.searches...)
+}
+
+func (f *rowFacts) guards() (guards []ovsdb.Operation) {
+	table, uuid := f.row.Table(), f.row.UUID()
+	var where []ovsdb.Condition
+	empty := ovsdb.Row{} // not every server can match an empty value with a condition
+	for _, column := range slices.Compact(slices.Sorted(slices.Values(f.unchanged))) {
+		switch value := f.row.Get(column); {
+		case len(value) == 0:
+			empty[column] = nb.Encode(column, nil)
+		case len(value) > 1 && !nb.IsMap(column):
+			guards = append(guards, wire.SameMembers(table, uuid, column, nb.Encode(column, value)))
+		default:
+			where = append(where, wire.Equal(column, nb.Encode(column, value)))
+		}
+	}
+	for _, column := range slices.Sorted(maps.Keys(f.includes)) {
+		where = append(where, wire.Includes(column, nb.Encode(column, nb.Sorted(f.includes[column]))))
+	}
+	if len(empty) == 0 {
+		return append(guards, wire.Exists(table, uuid, where...))
+	}
+	return append(guards, wire.Holds(table, uuid, empty, where...))
+}

@@ -1,0 +1,213 @@
+// Package inventory lists the subnets that an operator can name, with the status of
+// each, and leaks them by name.
+//
+// They are Neutron's subnets, and the strays: those that only the ledger knows. A
+// stray either has gone from Neutron while its leak remains, or is embedded, which
+// means that some other host leaked it from a switch that is not Neutron's.
+package inventory
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ovnleak/ovnleak/internal/finding"
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/lifecycle"
+	"github.com/ovnleak/ovnleak/neutron"
+)
+
+// Inventory is the subnets at one moment.
+type Inventory struct {
+	Cloud   *neutron.Cloud // with the strays among its subnets
+	manager *lifecycle.Manager
+	stray   map[string]bool // by subnet ID
+}
+
+// Status is what is known of one subnet.
+type Status struct {
+	neutron.Choice
+	Project string
+	Network neutron.Network
+	Router  neutron.Router // that it is leaked through, or would be
+	trouble leak.Finding   // why it carries no traffic, though it would not be refused
+}
+
+// errNotInNeutron is the cause of a stray's refusal.
+var errNotInNeutron notInNeutronError
+
+type notInNeutronError struct{}
+
+func (notInNeutronError) Error() string  { return "Neutron's rows do not show the subnet" }
+func (notInNeutronError) Reason() string { return "NotInNeutron" }
+func (notInNeutronError) Unwrap() error  { return leak.ErrInvalid }
+
+// Read returns the inventory.
+func Read(ctx context.Context, nb lifecycle.Transactor, m *lifecycle.Manager) (*Inventory, error) {
+	leaks, err := m.Leaks(ctx)
+	if err != nil && !errors.Is(err, leak.ErrLedgerDamaged) { // every subnet's refusal tells of that
+		return nil, err
+	}
+	cloud, err := neutron.Read(ctx, nb)
+	if err != nil {
+		return nil, err
+	}
+	inv := &Inventory{cloud, m, map[string]bool{}}
+	inv.addStrays(leaks)
+	return inv, nil
+}
+
+func (inv *Inventory) addStrays(leaks []leak.Leak) {
+	for _, l := range leaks {
+		if _, known := inv.Cloud.Subnets[l.SubnetID]; !known {
+			inv.Cloud.Subnets[l.SubnetID] = neutron.Subnet{ID: l.SubnetID, CIDR: l.CIDR, NetworkID: l.NetworkID}
+			inv.stray[l.SubnetID] = true
+		}
+	}
+}
+
+// IDs returns every subnet's ID, in order of address.
+func (inv *Inventory) IDs() []string {
+	subnets := inv.Cloud.Subnets
+	return slices.SortedFunc(maps.Keys(subnets), func(a, b string) int {
+		return cmp.Or(wire.ComparePrefixes(subnets[a].CIDR, subnets[b].CIDR), cmp.Compare(a, b))
+	})
+}
+
+// Find returns the IDs of the subnets that a user named, each once.
+func (inv *Inventory) Find(ctx context.Context, refs ...string) ([]string, error) {
+	ids := make([]string, len(refs))
+	for i, ref := range refs {
+		s, err := inv.Cloud.Find(ref)
+		if errors.Is(err, neutron.ErrNotFound) {
+			if err := inv.addEnded(ctx); err != nil {
+				return nil, err
+			}
+			s, err = inv.Cloud.Find(ref)
+		}
+		if err != nil {
+			return nil, err
+		}
+		ids[i] = s.ID
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), nil
+}
+
+// addEnded adds the leaks that ended with their network, and whose rows remain.
+func (inv *Inventory) addEnded(ctx context.Context) error {
+	result, err := inv.manager.DryRun().Repair(ctx)
+	if err != nil && !errors.As(err, new(*leak.Error)) {
+		return err
+	}
+	inv.addStrays(result.Removed)
+	return nil
+}
+
+// Status returns the status of each of the subnets.
+func (inv *Inventory) Status(ctx context.Context, ids ...string) ([]Status, error) {
+	choices, err := neutron.Choose(ctx, inv.manager, inv.Cloud, ids...)
+	if err != nil {
+		return nil, err
+	}
+	statuses := make([]Status, len(ids))
+	for i, c := range choices {
+		s := inv.Cloud.Subnets[ids[i]]
+		if Embedded(c.Leak) {
+			c.Refusal = nil
+		} else if inv.stray[s.ID] {
+			c.Refusal = &leak.Error{
+				SubnetID: s.ID, Cause: errNotInNeutron,
+				Problem: "Neutron's rows no longer show it", Remedy: "stop leaking it, or attach it to a router again",
+			}
+		}
+		status := Status{Choice: c, Project: s.ProjectID, Network: inv.Cloud.Networks[s.NetworkID]}
+		status.Network.ID = s.NetworkID
+		routerID := cmp.Or(c.Leak.RouterID, c.Subnet.Router.ID)
+		status.Router = neutron.Router{ID: routerID, Name: inv.Cloud.Routers[routerID].Name}
+		if !Embedded(c.Leak) {
+			status.trouble = trouble(c.Leak, s, inv.Cloud.Routers[routerID])
+		}
+		statuses[i] = status
+	}
+	return statuses, nil
+}
+
+// Embedded reports whether some other host made a leak, of a switch that is not
+// Neutron's. Neutron's rows say nothing about it.
+func Embedded(l leak.Leak) bool { return l.SubnetID != "" && l.Switch != "neutron-"+l.NetworkID }
+
+// trouble judges the router that a subnet is leaked through, or would be. A
+// refusal is about the best of its routers, which may be another.
+func trouble(l leak.Leak, s neutron.Subnet, r neutron.Router) leak.Finding {
+	f := leak.Finding{Severity: leak.Broken, SubnetID: s.ID}
+	const again = "; leak it again, which picks a router and address that work"
+	switch leaked := l.SubnetID != ""; {
+	case leaked && !slices.Contains(s.RouterIDs, l.RouterID):
+		f.Code, f.Message = leak.InterfaceMissing, "its router no longer has an interface on it"+again
+	case leaked && (l.GatewayLost || !slices.ContainsFunc(r.Gateways, func(g neutron.Gateway) bool { return g.Addr.Addr() == l.NextHop })):
+		f.Code, f.Message = leak.GatewayLost, "its router has lost the gateway "+l.NextHop.String()+again
+	case r.ID != "" && !r.AdminUp:
+		f.Code, f.Message = leak.RouterDown, "its router is disabled, so its traffic is dropped; enable the router"
+	}
+	return f
+}
+
+// Why returns the subnet's refusal, or else its trouble, in its parts. They
+// are empty if it has neither.
+func (s Status) Why() (reason, problem, remedy string) {
+	if s.Refusal == nil {
+		problem, remedy, _ = strings.Cut(s.trouble.Message, "; ")
+		return string(s.trouble.Code), problem, remedy
+	}
+	refusal := &leak.Error{Problem: s.Refusal.Error()}
+	errors.As(s.Refusal, &refusal)
+	return leak.Reason(s.Refusal), refusal.Problem, refusal.Remedy
+}
+
+// Enable leaks the subnets. One that is already leaked is never refused: what
+// would refuse it now is a warning.
+func (inv *Inventory) Enable(ctx context.Context, ids ...string) (lifecycle.Result, error) {
+	statuses, err := inv.Status(ctx, ids...)
+	if err != nil {
+		return lifecycle.Result{}, err
+	}
+	var subnets []leak.Subnet
+	var warnings finding.List
+	for _, s := range statuses {
+		switch reason, problem, remedy := s.Why(); {
+		case Embedded(s.Leak): // only its host knows what it should be
+		case !s.Leaked && errors.Is(s.Refusal, errNotInNeutron):
+			return lifecycle.Result{}, s.Refusal
+		case !s.Leaked || s.Refusal == nil:
+			subnets = append(subnets, s.Subnet)
+			if s.trouble.Code == leak.RouterDown && s.Router.ID == s.Subnet.Router.ID {
+				warnings = append(warnings, s.trouble)
+			}
+		case !errors.Is(s.Refusal, leak.ErrPartialNetwork): // which this very call may mend
+			warnings.Add(leak.Code(reason), leak.Warning, s.Subnet.ID, "it stays leaked, though %s; %s", problem, remedy)
+		}
+	}
+	result, err := inv.manager.Enable(ctx, subnets...)
+	result.Warnings = append(result.Warnings, warnings...)
+	return result, err
+}
+
+// Candidates is [neutron.Cloud.Candidates], and gives an embedded leak as it is.
+func Candidates(cloud *neutron.Cloud, leaks []leak.Leak) func(subnetID string) []leak.Subnet {
+	embedded := map[string][]leak.Subnet{}
+	for _, l := range leaks {
+		if Embedded(l) {
+			subnet := l.Subnet()
+			if l.GatewayLost {
+				subnet.Router.Gateways = nil // or applying it would bring the gateway back
+			}
+			embedded[l.SubnetID] = []leak.Subnet{subnet}
+		}
+	}
+	return func(id string) []leak.Subnet { return append(cloud.Candidates(id), embedded[id]...) }
+}

@@ -1,0 +1,136 @@
+package nb
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+// Switch returns the switch with a UUID.
+func (s *Snapshot) Switch(uuid string) Switch {
+	if row := s.Row(uuid); row != nil && row.table == wire.Switch {
+		return Switch{row}
+	}
+	return Switch{}
+}
+
+// Ports returns the ports of a switch.
+func (s *Snapshot) Ports(sw Switch) []SwitchPort { return As[SwitchPort](s.Children(sw.Row, "ports")) }
+
+// Faces returns the router port that a switch port is joined to.
+func (s *Snapshot) Faces(p SwitchPort) RouterPort {
+	if p.Type() != "router" {
+		return RouterPort{}
+	}
+	return RouterPort{first(s.Named(wire.RouterPort, p.Option(OptRouterPort)))}
+}
+
+// Peer returns the switch port that a router port is joined to.
+func (s *Snapshot) Peer(p RouterPort) SwitchPort {
+	if p.Row == nil {
+		return SwitchPort{}
+	}
+	return SwitchPort{first(s.find(wire.SwitchPort, byPeer, p.Name()))}
+}
+
+// SwitchOf returns the switch that a router port is on.
+func (s *Snapshot) SwitchOf(p RouterPort) Switch { return Switch{first(s.Parents(s.Peer(p).Row))} }
+
+// RouterOf returns the router that a port belongs to.
+func (s *Snapshot) RouterOf(p RouterPort) Router { return Router{first(s.Parents(p.Row))} }
+
+// Localnet returns the port that joins a switch to a physical network.
+func (s *Snapshot) Localnet(sw Switch) SwitchPort {
+	return SwitchPort{first(s.find(wire.SwitchPort, localnetOn, sw.UUID()))}
+}
+
+// Segment is a layer 2 domain: all the switches on one physical network and VLAN,
+// or else one switch alone. Segments are comparable.
+type Segment struct {
+	Physical, VLAN string
+	isolated       string // the switch's UUID
+}
+
+// SegmentOf returns the segment that a router port is on, or the zero value if
+// it is on no switch.
+func (s *Snapshot) SegmentOf(p RouterPort) Segment { return s.Segment(s.SwitchOf(p)) }
+
+// Segment returns the segment of a switch.
+func (s *Snapshot) Segment(sw Switch) Segment {
+	if localnet := s.Localnet(sw); localnet.Row != nil {
+		return Segment{Physical: localnet.Option("network_name"), VLAN: localnet.VLAN()}
+	}
+	return Segment{isolated: sw.UUID()}
+}
+
+// ApartFrom reports whether the rows prove that no frame passes between two
+// segments: both are on physical networks, with different VLANs.
+func (s Segment) ApartFrom(other Segment) bool {
+	return s.Physical != "" && other.Physical != "" && s.VLAN != other.VLAN
+}
+
+// CutOff reports whether the BGP router has ports on physical networks, and all
+// of them are apart from a segment.
+func (s *Snapshot) CutOff(segment Segment) bool {
+	apart := false
+	for _, port := range s.bgp.Ports {
+		if other := s.SegmentOf(port); other.Physical != "" {
+			if apart = other.ApartFrom(segment); !apart {
+				break
+			}
+		}
+	}
+	return apart
+}
+
+func (s Segment) String() string {
+	switch {
+	case s.Physical == "":
+		return "no physical network"
+	case s.VLAN == "":
+		return fmt.Sprintf("physical network %q", s.Physical)
+	}
+	return fmt.Sprintf("VLAN %s of physical network %q", s.VLAN, s.Physical)
+}
+
+// RouterNames returns the names that the row of a leak's router may have: its
+// ID as it is, or as Neutron writes it.
+func RouterNames(l leak.Leak) [2]string { return [...]string{l.RouterID, "neutron-" + l.RouterID} }
+
+// TenantRouter returns the router of a leak on a switch. A host's ID for a router
+// need not be the name of its row. So failing the name, it is a router with an
+// interface on the subnet, and of several the one that has the leak's next hop.
+func (s *Snapshot) TenantRouter(l leak.Leak, sw Switch) (found Router) {
+	for _, name := range RouterNames(l) {
+		if named := s.Named(wire.Router, name); len(named) == 1 {
+			return Router{named[0]}
+		}
+	}
+	for _, p := range s.Ports(sw) {
+		port := s.Faces(p)
+		if !slices.ContainsFunc(port.Networks(), l.CIDR.Overlaps) {
+			continue
+		}
+		router := s.RouterOf(port)
+		if s.Gateway(router, l.NextHop).Row != nil {
+			return router
+		}
+		found = cmp.Or(found, router)
+	}
+	return found
+}
+
+// Gateway returns the port on which a router has an address. It goes by the
+// router, because an address that one tenant gives up is soon another's.
+func (s *Snapshot) Gateway(r Router, addr netip.Addr) RouterPort {
+	for _, port := range As[RouterPort](s.find(wire.RouterPort, byAddress, addr.String())) {
+		if r.Row != nil && s.RouterOf(port) == r {
+			return port
+		}
+	}
+	return RouterPort{}
+}

@@ -1,0 +1,126 @@
+package nb
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+
+	"github.com/ovnleak/ovnleak/internal/wire"
+)
+
+// columnType is how a column travels on the wire.
+type columnType int
+
+const (
+	text columnType = iota
+	optionalText
+	textSet
+	textMap
+	references
+	integer
+	optionalInteger
+	optionalBoolean
+)
+
+// columnTypes has the columns in use that are not plain text. In the Northbound
+// schema, a column's name decides its type whatever its table.
+var columnTypes = map[string]columnType{
+	"options": textMap, "external_ids": textMap, "other_config": textMap,
+	"addresses": textSet, "networks": textSet,
+	"output_port": optionalText, "policy": optionalText, "dynamic_addresses": optionalText,
+	"external_mac": optionalText, "logical_port": optionalText,
+	"ports": references, "static_routes": references, "nat": references,
+	"gateway_chassis": references, "ha_chassis_group": references, "ha_chassis": references,
+	"dhcpv4_options": references, "dhcpv6_options": references,
+	"priority": integer, "tag": optionalInteger, "tag_request": optionalInteger,
+	"enabled": optionalBoolean,
+}
+
+// Holder names the table and column that refer to a kind of row, and so keep it alive.
+type Holder struct{ Table, Column string }
+
+// Holders has the holder of each table whose rows we make and that needs one.
+var Holders = map[string]Holder{
+	wire.RouterPort:     {wire.Router, "ports"},
+	wire.StaticRoute:    {wire.Router, "static_routes"},
+	wire.SwitchPort:     {wire.Switch, "ports"},
+	wire.GatewayChassis: {wire.RouterPort, "gateway_chassis"},
+}
+
+var childColumns = [...]string{"ports", "static_routes", "gateway_chassis"}
+
+// IsMap reports whether a column holds a map.
+func IsMap(column string) bool { return columnTypes[column] == textMap }
+
+// IsCollection reports whether a column holds any number of members, so that
+// some can be added or removed without writing the rest.
+func IsCollection(column string) bool {
+	return slices.Contains([]columnType{textSet, textMap, references}, columnTypes[column])
+}
+
+// withSelected returns a copy of r with the columns that a select has read.
+func (r *Row) withSelected(columns []string, selected wire.Row) *Row {
+	next := &Row{r.table, r.uuid, slices.Clone(r.cells)}
+	for _, column := range columns {
+		if column != "_uuid" {
+			next.set(column, decode(column, selected))
+		}
+	}
+	return next
+}
+
+func decode(column string, selected wire.Row) Value {
+	switch columnTypes[column] {
+	case textMap:
+		return Map(selected.Map(column))
+	case integer, optionalInteger:
+		if selected.Has(column) {
+			return Set(strconv.Itoa(selected.Int(column)))
+		}
+	case optionalBoolean:
+		if selected.Has(column) {
+			return Set(strconv.FormatBool(selected.Bool(column, false)))
+		}
+	default:
+		return Set(selected.Strings(column)...)
+	}
+	return nil
+}
+
+// Encode returns a column's value in the form that libovsdb sends.
+func Encode(column string, v Value) any {
+	var only string
+	if len(v) > 0 {
+		only = v[0].Key
+	}
+	number, _ := strconv.Atoi(only)
+	switch kind := columnTypes[column]; {
+	case kind == text:
+		return only
+	case kind == integer:
+		return number
+	case kind == textMap:
+		pairs := make(map[any]any, len(v))
+		for _, pair := range v {
+			pairs[pair.Key] = pair.Value
+		}
+		return ovsdb.OvsMap{GoMap: pairs}
+	case kind == references:
+		return wire.Refs(v.Keys()...)
+	case kind == optionalInteger && len(v) > 0:
+		return ovsdb.OvsSet{GoSet: []any{number}}
+	case kind == optionalBoolean && len(v) > 0:
+		return wire.Flag(only == "true")
+	}
+	return wire.Set(v.Keys()...)
+}
+
+// Encode returns the row's columns in the form that libovsdb sends.
+func (r *Row) Encode() ovsdb.Row {
+	row := make(ovsdb.Row, len(r.cells))
+	for _, c := range r.cells {
+		row[c.column] = Encode(c.column, c.value)
+	}
+	return row
+}

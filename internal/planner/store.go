@@ -1,0 +1,147 @@
+package planner
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/ovnleak/ovnleak/internal/desired"
+	"github.com/ovnleak/ovnleak/internal/diff"
+	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/wire"
+)
+
+// encodeRecords gives the touched subnets' new records their stored form, and
+// returns how each subnet changes.
+func (d *Draft) encodeRecords(ids []string) []desired.Subnet {
+	subnets := make([]desired.Subnet, len(ids))
+	for i, id := range ids {
+		d.next.strays.Delete(id)
+		before, after := d.base.record(id), d.next.record(id)
+		if after.alive() && after.text == "" {
+			after = encoded(before, after.Record)
+			d.next.records.Set(id, after)
+		}
+		subnets[i] = desired.Subnet{ID: id, Settled: before == after}
+		if before.readable() {
+			subnets[i].Before = &before.Record
+		}
+		if after.alive() {
+			subnets[i].After, subnets[i].Text = &after.Record, after.text
+		}
+	}
+	return subnets
+}
+
+// encoded returns r with its text. It returns before if the draft has changed
+// that record and changed it back.
+func encoded(before *record, r ledger.Record) *record {
+	switch {
+	case !before.alive():
+		return &record{Record: r, text: ledger.EncodeRecord(r, "")}
+	case before.Record == r:
+		return before
+	}
+	return &record{Record: r, text: ledger.EncodeRecord(r, before.text)}
+}
+
+// ledgerWriter adds the changes to the ledger to a plan's transaction.
+type ledgerWriter struct {
+	*Draft
+	txn     *diff.Txn
+	keys    map[string]string // to write
+	dropped []string          // keys to remove
+	outcome Outcome
+}
+
+func (w *ledgerWriter) storeRecords(ids []string) {
+	for _, id := range ids {
+		before, after := w.base.record(id), w.next.record(id)
+		if !after.alive() || before == after && !after.copied {
+			continue
+		}
+		action := diff.Add
+		switch {
+		case !before.alive():
+			w.outcome.Added = append(w.outcome.Added, after.Leak)
+		case before != after:
+			action, w.outcome.Changed = diff.Change, append(w.outcome.Changed, after.Leak)
+		}
+		note := ""
+		if after.Leak.GatewayLost {
+			note = " (gateway lost)"
+		}
+		w.keys[ledger.LeakPrefix+id] = after.text
+		w.txn.Say(diff.Step{Action: action, Subnet: id, Object: diff.Phrase("record of subnet %q%s", id, note)})
+	}
+}
+
+func (w *ledgerWriter) dropRecords(ids []string) {
+	for _, id := range ids {
+		before := w.base.record(id)
+		if before == nil || w.next.record(id) != nil {
+			continue
+		}
+		if !before.copied {
+			w.dropped = append(w.dropped, ledger.LeakPrefix+id)
+			w.txn.Say(diff.Step{Action: diff.Remove, Subnet: id, Object: diff.Phrase("record of subnet %q", id)})
+		}
+		if before.damage == nil {
+			w.outcome.Removed = append(w.outcome.Removed, before.Leak)
+		}
+	}
+}
+
+func (w *ledgerWriter) changesSettings() bool {
+	return w.base.lost != w.next.lost || w.repairing && !sameSettings(w.base.domain.Settings, w.next.domain.Settings)
+}
+
+// withSettingsStep puts a change of settings before the steps that follow from it.
+func (w *ledgerWriter) withSettingsStep(steps []diff.Step) []diff.Step {
+	if !w.changesSettings() {
+		return steps
+	}
+	afterRemovals := slices.IndexFunc(append(steps, diff.Step{}), func(s diff.Step) bool { return s.Action != diff.Remove })
+	return slices.Insert(steps, afterRemovals, diff.Step{Action: diff.Change, Object: diff.Phrase("settings to %s", describe(w.next.domain.Settings))})
+}
+
+// finish stores the settings and the additions. If the plan writes at all, it
+// stores the keys under a new revision.
+func (w *ledgerWriter) finish(added ledger.Additions) {
+	row := w.base.ledgerRow()
+	if w.changesSettings() {
+		w.keys[ledger.KeySettings] = ledger.EncodeSettings(w.next.domain.Settings, row.ExternalID(ledger.KeySettings))
+	}
+	if !maps.EqualFunc(added.Ports, w.base.added.Ports, ledger.PortAdditions.Equal) {
+		w.keys[ledger.KeyAdded] = ledger.EncodeAdded(added.Ports, row.ExternalID(ledger.KeyAdded))
+	}
+	w.next.added = added
+
+	// A fence alone creates no ledger for a router that does not exist.
+	fences := w.fence && (row != nil || w.base.rows.BGPRouter().Row != nil)
+	if !fences && !w.txn.Writes() && len(w.keys)+len(w.dropped) == 0 {
+		return
+	}
+	if row == nil {
+		row = w.create()
+	}
+	w.keys[ledger.KeyRevision] = wire.NewUUID()
+	w.txn.Edit(diff.Edit{Row: row, Column: "external_ids", Remove: nb.Set(w.dropped...), Add: nb.Map(w.keys)})
+}
+
+// create starts a ledger. One that was lost comes back with its records and without
+// settings, so that it stays lost until they are configured, even after its last
+// route has gone.
+func (w *ledgerWriter) create() *nb.Row {
+	w.keys[ledger.KeyVersion] = ledger.Version
+	if !w.next.lost {
+		w.keys[ledger.KeySettings] = ledger.EncodeSettings(w.next.domain.Settings, "")
+	}
+	for _, id := range w.next.records.Keys() {
+		if r := *w.next.record(id); r.copied {
+			r.copied, w.keys[ledger.LeakPrefix+id] = false, r.text
+			w.next.records.Set(id, &r)
+		}
+	}
+	return nb.NewRow(wire.AddressSet, wire.NewUUID(), nb.Columns{"name": nb.Set(w.next.ledgerName())})
+}
