@@ -50,7 +50,7 @@ var core = map[string][]string{
 
 // optional lists the packages that a host can do without.
 var optional = map[string][]string{
-	"neutron": {module + "leak", module + "lifecycle", ovsdb, wire, nb, pace},
+	"neutron": {module + "leak", module + "lifecycle", ovsdb, wire, finding, nb, pace},
 	"evpn":    {ovsdb, wire},
 	"speaker": {module + "evpn", module + "neutron", module + "lifecycle", wire, pace, gobgp},
 	"restapi": {module + "leak", module + "lifecycle"},

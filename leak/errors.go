@@ -31,6 +31,7 @@ var (
 	ErrNameTaken error = &cause{ErrConflict, "NameTaken", "someone else's row has the name of one of ours"}
 
 	ErrStallsNorthd error = &cause{ErrConflict, "StallsNorthd", "OVN would advertise a route twice, which stops northd for the whole cloud"}
+	ErrDefaultRoute error = &cause{ErrConflict, "DefaultRoute", "OVN would advertise someone else's default route with the leaks"}
 
 	ErrNoBGPRouter      error = &cause{ErrNotReady, "NoBGPRouter", "the BGP router does not exist"}
 	ErrNoDynamicRouting error = &cause{ErrNotReady, "NoDynamicRouting", "the BGP router advertises nothing"}

@@ -25,6 +25,7 @@ var causes = []struct {
 	{leak.ErrOverlap, leak.ErrConflict, "Overlap"},
 	{leak.ErrNameTaken, leak.ErrConflict, "NameTaken"},
 	{leak.ErrStallsNorthd, leak.ErrConflict, "StallsNorthd"},
+	{leak.ErrDefaultRoute, leak.ErrConflict, "DefaultRoute"},
 	{leak.ErrNoBGPRouter, leak.ErrNotReady, "NoBGPRouter"},
 	{leak.ErrNoDynamicRouting, leak.ErrNotReady, "NoDynamicRouting"},
 	{leak.ErrNoProvider, leak.ErrNotReady, "NoProvider"},

@@ -41,6 +41,12 @@ const (
 	PortNotAdvertised Code = "PortNotAdvertised" // OVN knows no address of a port on a linked switch
 	SNAT              Code = "SNAT"              // outbound connections show the router's address
 	ForeignRoute      Code = "ForeignRoute"      // prefixes mode also advertises someone else's route
+
+	ProviderDelivery      Code = "ProviderDelivery"      // traffic that enters at a chassis other than its gateway's is lost
+	HandoffOutOfStep      Code = "HandoffOutOfStep"      // a gateway's chassis or MAC address changed, and its leak has not followed
+	FollowGateways        Code = "FollowGateways"        // a call made a handoff leak, which needs a repair whenever that happens
+	DistributedFloatingIP Code = "DistributedFloatingIP" // a VM's floating IP breaks TCP to its fixed address
+	NeighbourAgeing       Code = "NeighbourAgeing"       // IPv6 would not recover from a gateway's new MAC address
 )
 
 // Finding is something that an operator should know.

@@ -58,6 +58,10 @@ type Leak struct {
 	// GatewayLost is set while the router has no gateway for this leak.
 	// NextHop is then the last one that it had.
 	GatewayLost bool
+
+	// Handoff is set if its traffic reaches the gateway by a handoff port: see
+	// [Delivery]. Replies come back by Provider either way.
+	Handoff bool
 }
 
 // Validate reports whether s could be leaked at all. It applies the rules

@@ -43,22 +43,16 @@ func TestPrefixesModeNeverStallsNorthdOnEqualCostRoutes(t *testing.T) {
 	}
 }
 
-// Neutron's default route has a link-local next hop and no output port. Which
-// port northd gives it depends on the hashes of the ports' names.
+// northd may give any port to a route with a link-local next hop and no output port.
 func TestPrefixesModeWarnsOfARouteThatMayLeaveByTheProviderPort(t *testing.T) {
-	db := ovnfake.New()
-	cloud := ovnfake.NewCloud(t, db)
-	cloud.BGPRouter("bgp-lr-main", "203.0.113.1/24")
-	cloud.Switch("blue")
-	cloud.Route("bgp-lr-main", "0.0.0.0/0", "fe80::1")
-	m, err := lifecycle.New(db, lifecycle.Config{})
-	require.NoError(t, err)
+	r := newRig(t)
+	r.cloud.Route(mainRouter, "198.51.100.0/24", "fe80::1")
+	m := r.manager()
 
-	res, err := m.Apply(t.Context(), leak.Settings{Advertise: leak.Prefixes}, []leak.Subnet{blueSubnet})
-	require.NoError(t, err)
+	res := r.ok(m.Apply(t.Context(), leak.Settings{Advertise: leak.Prefixes}, []leak.Subnet{rigS}))
 	require.Len(t, res.Warnings, 1)
 	require.Equal(t, leak.ForeignRoute, res.Warnings[0].Code)
-	require.Contains(t, res.Warnings[0].Message, "0.0.0.0/0")
+	require.Contains(t, res.Warnings[0].Message, "198.51.100.0/24")
 
 	findings, err := m.Audit(t.Context())
 	require.NoError(t, err)

@@ -44,7 +44,8 @@ func FuzzLedger(f *testing.F) {
 ovnleak:settings={"advertise":"prefixes","reserved":["10.0.2.0/23"],"providers":{"bgp-lr-main-provider":["2001:db8::1/64"]}}
 ovnleak:added={"bgp-lr-main-provider":{"networks":["2001:db8::1/64"],"redistribute":"nat,static","inherited":true}}`,
 		header + "ovnleak:leak:S=" + record,
-		"ovnleak:version=2",
+		"ovnleak:version=3",
+		strings.NewReplacer("version=1", "version=2", `"owner"`, `"handoff":{"port":"p","next_hop":"fe80::1"},"owner"`).Replace(sound),
 		"",
 	} {
 		for method := range methods {
@@ -81,7 +82,7 @@ ovnleak:added={"bgp-lr-main-provider":{"networks":["2001:db8::1/64"],"redistribu
 		for key, value := range before {
 			id, isRecord := strings.CutPrefix(key, ledger.LeakPrefix)
 			_, damage := ledger.DecodeRecord(id, value)
-			known := slices.Contains([]string{ledger.KeyRevision, ledger.KeySettings, ledger.KeyAdded}, key)
+			known := slices.Contains([]string{ledger.KeyVersion, ledger.KeyRevision, ledger.KeySettings, ledger.KeyAdded, ledger.KeyAddedToRouter}, key)
 			if isRecord && damage != nil || !isRecord && !known {
 				require.Contains(t, after, key)
 				require.Equal(t, value, after[key], "key %q is not understood, so it must stay", key)

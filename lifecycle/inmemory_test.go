@@ -292,6 +292,7 @@ func inMemoryModels() map[string]model.Model {
 			Name             string            `ovsdb:"name"`
 			Type             string            `ovsdb:"type"`
 			Addresses        []string          `ovsdb:"addresses"`
+			Enabled          *bool             `ovsdb:"enabled"`
 			DynamicAddresses *string           `ovsdb:"dynamic_addresses"`
 			Tag              *int              `ovsdb:"tag"`
 			TagRequest       *int              `ovsdb:"tag_request"`

@@ -28,29 +28,37 @@ const (
 // neutronGateway6 is the address that Neutron leaves off the provider port.
 var neutronGateway6 = netip.MustParsePrefix("2001:db8:0:1::1/64")
 
-func TestNeutronCloudOnOVN(t *testing.T) {
+// eachSetting runs a test in each mode, with the default delivery and with provider.
+func eachSetting(t *testing.T, test func(*testing.T, leak.Settings)) {
 	for _, mode := range []leak.Advertise{leak.Prefixes, leak.Hosts} {
-		t.Run(mode.String(), func(t *testing.T) {
-			ovn := lab.Start(t, lab.Options{Load: lab.NeutronCloud(t)})
-			t.Log("OVN", ovn.Version)
-			run := newNeutronRun(t, ovn.Client(t), mode, func() []netip.Prefix { return ovn.Advertised(t, neutronBGPRouter) })
-			if mode == leak.Hosts && !ovn.AdvertisesHosts() {
-				run.expectOldOVN()
-				return
-			}
-			run.play()
-		})
+		for name, delivery := range map[string]leak.Delivery{"default": 0, "provider": leak.DeliveryProvider} {
+			t.Run(mode.String()+"/"+name, func(t *testing.T) {
+				t.Parallel()
+				test(t, leak.Settings{Advertise: mode, Delivery: delivery})
+			})
+		}
 	}
 }
 
+func TestNeutronCloudOnOVN(t *testing.T) {
+	eachSetting(t, func(t *testing.T, settings leak.Settings) {
+		ovn := lab.Start(t, lab.Options{Load: lab.NeutronCloud(t)})
+		t.Log("OVN", ovn.Version)
+		run := newNeutronRun(t, ovn.Client(t), settings, func() []netip.Prefix { return ovn.Advertised(t, neutronBGPRouter) })
+		if settings.Advertise == leak.Hosts && !ovn.AdvertisesHosts() {
+			run.expectOldOVN()
+			return
+		}
+		run.play()
+	})
+}
+
 func TestNeutronCloudOnFake(t *testing.T) {
-	for _, mode := range []leak.Advertise{leak.Prefixes, leak.Hosts} {
-		t.Run(mode.String(), func(t *testing.T) {
-			db := ovnfake.NewEmpty()
-			lab.Transact(t, db, lab.NeutronCloud(t)...)
-			newNeutronRun(t, db, mode, func() []netip.Prefix { return db.Routes(neutronBGPRouter) }).play()
-		})
-	}
+	eachSetting(t, func(t *testing.T, settings leak.Settings) {
+		db := ovnfake.NewEmpty()
+		lab.Transact(t, db, lab.NeutronCloud(t)...)
+		newNeutronRun(t, db, settings, func() []netip.Prefix { return db.Routes(neutronBGPRouter) }).play()
+	})
 }
 
 // neutronRun drives a manager over the cloud in testdata/neutron-cloud, and
@@ -60,6 +68,7 @@ type neutronRun struct {
 	nb         lifecycle.Transactor
 	manager    *lifecycle.Manager
 	mode       leak.Advertise
+	delivery   leak.Delivery
 	advertised func() []netip.Prefix
 
 	subnets    []neutronSubnet
@@ -72,11 +81,11 @@ type neutronRun struct {
 	hasGateway6 bool
 }
 
-func newNeutronRun(t *testing.T, nb lifecycle.Transactor, mode leak.Advertise, advertised func() []netip.Prefix) *neutronRun {
+func newNeutronRun(t *testing.T, nb lifecycle.Transactor, settings leak.Settings, advertised func() []netip.Prefix) *neutronRun {
 	manager, err := lifecycle.New(nb, lifecycle.Config{})
 	require.NoError(t, err)
 	r := &neutronRun{
-		t: t, nb: nb, manager: manager, mode: mode, advertised: advertised,
+		t: t, nb: nb, manager: manager, mode: settings.Advertise, delivery: settings.Delivery, advertised: advertised,
 		subnets: neutronSubnets(t), pristine: lab.Dump(t, nb), ownRoutes: advertised(),
 		leaked: map[string]neutronSubnet{},
 	}
@@ -90,7 +99,7 @@ func newNeutronRun(t *testing.T, nb lifecycle.Transactor, mode leak.Advertise, a
 }
 
 func (r *neutronRun) play() {
-	r.configure(func(s *leak.Settings) { s.Advertise = r.mode })
+	r.configure(func(s *leak.Settings) { s.Advertise, s.Delivery = r.mode, r.delivery })
 
 	// The cloud as Neutron left it has no way to an IPv6 next hop.
 	assert.Equal(r.t, map[string]int{"OK": 13, "NotGeneve": 3, "NoRouter": 2, "NoGateway": 1, "Overlap": 2, "NoProvider": 3}, r.offerAll())
@@ -180,7 +189,9 @@ func (r *neutronRun) wipeAndRepair() {
 	lab.Transact(r.t, r.nb, defaultRoute, wire.Mutate(wire.Router, router, wire.Add("static_routes", wire.Refs(defaultRoute.UUID))))
 	require.Empty(r.t, r.staticRoutes())
 	if r.mode == leak.Prefixes {
-		assert.Equal(r.t, r.routesWithoutLeaks(), r.advertised(), "after the wipe")
+		// Until the repair, OVN may give Neutron's new default route one of our ports.
+		left := slices.DeleteFunc(r.advertised(), func(p netip.Prefix) bool { return p.Bits() == 0 })
+		assert.Equal(r.t, r.routesWithoutLeaks(), left, "after the wipe")
 	}
 
 	result, err := r.manager.Repair(r.t.Context())
@@ -234,17 +245,32 @@ func (r *neutronRun) expectStaticRoutes() {
 	var want []string
 	for _, s := range r.leaked {
 		i := slices.IndexFunc(s.Router.Gateways, func(a netip.Addr) bool { return a.Is4() == s.CIDR.Addr().Is4() })
-		want = append(want, s.CIDR.String()+" via "+s.Router.Gateways[i].String())
+		want = append(want, s.CIDR.String()+" via "+r.nextHopFor(s.Router.Gateways[i]).String())
 	}
 	assert.ElementsMatch(r.t, want, r.staticRoutes())
 }
 
-// staticRoutes returns the routes that leave by the provider port.
+// nextHopFor returns a gateway's address, or under handoff the link-local address of its port.
+func (r *neutronRun) nextHopFor(gateway netip.Addr) netip.Addr {
+	if r.delivery == leak.DeliveryProvider {
+		return gateway
+	}
+	ports := outsider{r.t, r.nb}.rows(wire.RouterPort)
+	i := slices.IndexFunc(ports, func(port wire.Row) bool {
+		return slices.ContainsFunc(port.Prefixes("networks"), func(p netip.Prefix) bool { return p.Addr() == gateway })
+	})
+	mac := strings.Split(ports[i].String("mac"), ":") // Neutron's start with fa:16:3e
+	return netip.MustParseAddr("fe80::f816:3eff:fe" + mac[3] + ":" + mac[4] + mac[5])
+}
+
+// staticRoutes returns the routes of the leaks.
 func (r *neutronRun) staticRoutes() []string {
 	var routes []string
-	results := lab.Transact(r.t, r.nb, wire.Select(wire.StaticRoute, []string{"ip_prefix", "nexthop"}, wire.Equal("output_port", wire.Optional(neutronProvider))))
-	for _, row := range wire.Rows(results[0]) {
-		routes = append(routes, row.String("ip_prefix")+" via "+row.String("nexthop"))
+	for _, row := range (outsider{r.t, r.nb}).markedRows(wire.StaticRoute) {
+		if row.String("ip_prefix") != "::/0" {
+			routes = append(routes, row.String("ip_prefix")+" via "+row.String("nexthop"))
+			assert.Equal(r.t, r.delivery == leak.DeliveryProvider, row.String("output_port") == neutronProvider)
+		}
 	}
 	return routes
 }

@@ -101,7 +101,7 @@ func (w *modelWorld) checkAdvertised(t *rapid.T) {
 				must = append(must, l.CIDR)
 			}
 		}
-		may = append(may, netip.MustParsePrefix("0.0.0.0/0")) // the operator's, through the provider port
+		may = append(may, netip.MustParsePrefix("198.51.100.0/24")) // the operator's, through the provider port
 	}
 	got := slices.DeleteFunc(w.db.Routes(mainRouter), func(p netip.Prefix) bool { return onProviderNetwork(p.Addr()) })
 	requireBetween(t, "advertised routes", got, must, may)

@@ -78,7 +78,7 @@ func newModelWorld(t *testing.T, rt *rapid.T) *modelWorld {
 		model:    &leakModel{switches: map[string]bool{}, leaks: map[string]leak.Leak{}, wiped: map[string]bool{}},
 	}
 	w.cloud.BGPRouter(mainRouter, modelProviderNetworks...)
-	w.cloud.Route(mainRouter, "0.0.0.0/0", "203.0.113.254")
+	w.cloud.Route(mainRouter, "198.51.100.0/24", "203.0.113.254")
 	for _, name := range modelSwitches {
 		w.createSwitch(name)
 	}

@@ -37,23 +37,22 @@ func (c *call) waitForTurn(ctx context.Context) error {
 			return err
 		}
 	}
-	_, err := c.query(ctx, []ovsdb.Operation{c.editLedger(
+	_, err := c.query(ctx, c.editLedger(
 		wire.Remove("external_ids", wire.Set(ledger.KeyRevision, ledger.QueuePrefix+c.id)),
 		wire.Add("external_ids", wire.Map(map[string]string{ledger.KeyRevision: wire.NewUUID(), ledger.QueuePrefix + c.id: c.place})),
-	)})
+	))
 	return err
 }
 
 func (c *call) joinQueue(ctx context.Context) error {
 	key := ledger.QueuePrefix + c.id
-	results, err := c.query(ctx, []ovsdb.Operation{
-		c.editLedger(wire.Remove("external_ids", wire.Set(key)), wire.Add("external_ids", wire.Pair(key, c.place))),
-		wire.Select(wire.AddressSet, []string{"external_ids"}, c.isLedger()...),
-	})
-	if err != nil || results[0].Count == 0 || len(results[1].Rows) == 0 {
+	join := c.editLedger(wire.Remove("external_ids", wire.Set(key)), wire.Add("external_ids", wire.Pair(key, c.place)))
+	results, err := c.query(ctx, append(join, wire.Select(wire.AddressSet, []string{"external_ids"}, c.isLedger()...)))
+	joined := slices.ContainsFunc(results, func(r ovsdb.OperationResult) bool { return r.Count > 0 })
+	if err != nil || !joined || len(results[len(join)].Rows) == 0 {
 		return err // without a ledger there is no queue
 	}
-	row := wire.Rows(results[1])[0]
+	row := wire.Rows(results[len(join)])[0]
 	ahead := row.Map("external_ids")
 	maps.DeleteFunc(ahead, func(k, _ string) bool { return k == key || !strings.HasPrefix(k, ledger.QueuePrefix) })
 	return c.outwait(ctx, row.UUID(), ahead)
@@ -82,7 +81,7 @@ func (c *call) outwait(ctx context.Context, ledgerUUID string, ahead map[string]
 			return err
 		}
 	}
-	_, err := c.query(ctx, []ovsdb.Operation{c.editLedger(wire.Remove("external_ids", wire.Map(ahead)))})
+	_, err := c.query(ctx, c.editLedger(wire.Remove("external_ids", wire.Map(ahead))))
 	return err
 }
 
@@ -92,7 +91,7 @@ func (c *call) leaveQueue(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
 	defer cancel()
-	if _, err := c.query(ctx, []ovsdb.Operation{c.editLedger(wire.Remove("external_ids", wire.Set(ledger.QueuePrefix+c.id)))}); err != nil {
+	if _, err := c.query(ctx, c.editLedger(wire.Remove("external_ids", wire.Set(ledger.QueuePrefix+c.id)))); err != nil {
 		c.cfg.Logger.DebugContext(ctx, "could not leave the queue; the next writer will strike us off", "error", err)
 	}
 }
@@ -102,8 +101,11 @@ func (c *call) isLedger() []ovsdb.Condition {
 }
 
 // editLedger changes the ledger if it exists, and has a format that we know.
-func (c *call) editLedger(mutations ...ovsdb.Mutation) ovsdb.Operation {
-	op := wire.Mutate(wire.AddressSet, wire.Includes("external_ids", wire.Pair(ledger.KeyVersion, ledger.Version)), mutations...)
-	op.Where = append(c.isLedger(), op.Where...)
-	return op
+func (c *call) editLedger(mutations ...ovsdb.Mutation) (ops []ovsdb.Operation) {
+	for _, version := range []string{ledger.Version1, ledger.Version2} {
+		op := wire.Mutate(wire.AddressSet, wire.Includes("external_ids", wire.Pair(ledger.KeyVersion, version)), mutations...)
+		op.Where = append(c.isLedger(), op.Where...)
+		ops = append(ops, op)
+	}
+	return ops
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/internal/pace"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -35,7 +36,7 @@ type Pass struct {
 }
 
 // Follower keeps leaks in step with Neutron: it ends those whose interface,
-// router or network is gone, follows gateways, and restores wiped rows. While
+// router or network is gone, follows gateways and their chassis, and restores wiped rows. While
 // nothing changes it writes nothing. Any number can follow one database.
 //
 // It sees states, not history, so it misses an interface that is removed and
@@ -57,7 +58,8 @@ func NewFollower(nb lifecycle.Transactor, m *lifecycle.Manager, cfg FollowerConf
 func (f *Follower) Run(ctx context.Context) error {
 	var misrouted []leak.Finding
 	return pace.Loop[Pass]{
-		Interval: f.cfg.Interval, Wake: f.cfg.Wake, Pass: f.RunOnce,
+		Interval: f.cfg.Interval, Wake: f.cfg.Wake,
+		Pass: func(ctx context.Context) (Pass, error) { return f.pass(ctx, true) },
 		Warn: func(err error) { f.cfg.Logger.WarnContext(ctx, "cannot follow Neutron; trying again", "error", err) },
 		Done: func(pass Pass, err error) {
 			if err == nil && !slices.Equal(misrouted, pass.Misrouted) {
@@ -73,7 +75,9 @@ func (f *Follower) Run(ctx context.Context) error {
 
 // RunOnce makes one pass, in one transaction. If it cannot read the whole cloud,
 // it changes nothing.
-func (f *Follower) RunOnce(ctx context.Context) (pass Pass, err error) {
+func (f *Follower) RunOnce(ctx context.Context) (Pass, error) { return f.pass(ctx, false) }
+
+func (f *Follower) pass(ctx context.Context, moreWillFollow bool) (pass Pass, err error) {
 	if err := f.m.Ping(ctx); err != nil {
 		return Pass{}, err
 	}
@@ -90,6 +94,9 @@ func (f *Follower) RunOnce(ctx context.Context) (pass Pass, err error) {
 	// A dry run comes first, since even a call that changes nothing may write a fence.
 	if pass.Result, err = f.m.DryRun().CatchUp(ctx, missed); err == nil && !pass.Result.Plan.Empty() {
 		if pass.Result, err = f.m.CatchUp(ctx, missed); err == nil {
+			if moreWillFollow {
+				pass.Result.Warnings = finding.Followed(pass.Result.Warnings)
+			}
 			f.logChanges(ctx, pass.Result)
 			pass.Leaks, err = readableLeaks(ctx, f.m)
 		}

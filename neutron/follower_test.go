@@ -70,11 +70,14 @@ func TestFollowerFollowsTheGateway(t *testing.T) {
 
 	r.addGateway(l.RouterID, "203.0.113.11/24")
 	l.GatewayLost, l.NextHop = false, netip.MustParseAddr("203.0.113.11")
+	l.Handoff = false // the new port is bound to no chassis
 	require.Equal(t, []leak.Leak{l}, r.follow())
 }
 
 func TestFollowerTellsWhenAnotherRouterTakesALostGateway(t *testing.T) {
 	r := newRig(t, nil)
+	_, err := r.m.Configure(t.Context(), func(s *leak.Settings) { s.Delivery = leak.DeliveryProvider })
+	require.NoError(t, err)
 	l, other := r.enable("10.1.0.0/24"), r.enable("10.8.0.0/24")
 	r.removePort(l.RouterID, public)
 	lab.Transact(t, r.db, ovsdb.Operation{

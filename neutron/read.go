@@ -49,8 +49,12 @@ func Watched() map[string][]string {
 		wire.Switch:      {"name", "ports"},
 		wire.SwitchPort:  {"type", "addresses", "options"},
 		wire.Router:      {"name", "ports", "static_routes", "options"},
-		wire.RouterPort:  {"name", "mac", "networks", "enabled", "options", "external_ids"},
+		wire.RouterPort:  {"name", "mac", "networks", "enabled", "options", "external_ids", "gateway_chassis", "ha_chassis_group"},
 		wire.StaticRoute: {"ip_prefix", "nexthop", "output_port", "policy", "route_table"},
 		wire.AddressSet:  {"external_ids"},
+
+		wire.GatewayChassis: {"chassis_name", "priority"},
+		wire.HAGroup:        {"ha_chassis"},
+		wire.HAChassis:      {"chassis_name", "priority"},
 	}
 }

@@ -64,8 +64,13 @@ func (a *app) remedies(ctx context.Context, s session) func(code leak.Code, subn
 			if code == leak.NextHopTaken {
 				return remedy{"To drop the traffic of leaks without a gateway, run", a.commandLine("settings", "set", "--discard-without-gateway")}
 			}
-		case leak.RowMissing, leak.RowAltered, leak.Orphan, leak.SwitchGone:
+		case leak.RowMissing, leak.RowAltered, leak.Orphan, leak.SwitchGone, leak.HandoffOutOfStep:
 			return remedy{"To make the rows match the leaks, run", a.commandLine("repair")}
+		case leak.ProviderDelivery:
+			if state, err := state(); err == nil && state.Delivery() != leak.DeliveryProvider {
+				return remedy{"To hand the traffic off, run", a.commandLine("repair")}
+			}
+			return remedy{"To carry traffic from every chassis, run", a.commandLine("settings", "set", "--delivery", leak.DeliveryAuto.String())}
 		case codeOf(leak.ErrOldOVN):
 			if state, err := state(); err == nil {
 				return a.remedyForOldOVN(state)

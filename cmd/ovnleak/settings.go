@@ -33,6 +33,8 @@ func newSettingsShowCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "show",
 		Short: "Show the settings",
+		Long: `Show the settings. delivery is empty until one is chosen. That means auto, except
+in a ledger that predates the setting, where it means provider.`,
 		Example: `  ovnleak settings show
   ovnleak settings show -c advertise -f value`,
 		Args:              cobra.NoArgs,
@@ -45,6 +47,7 @@ func newSettingsShowCommand(a *app) *cobra.Command {
 		{"discard_without_gateway", func(s leak.Settings) cell { return boolCell(s.DiscardWithoutGateway) }},
 		{"providers", providersCell},
 		{"skip_version_check", func(s leak.Settings) cell { return boolCell(s.SkipVersionCheck) }},
+		{"delivery", func(s leak.Settings) cell { return textCell(s.Delivery.String()) }},
 	})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return a.connect(cmd.Context(), func(ctx context.Context, s session) error {
@@ -84,6 +87,7 @@ transaction. Settings that would break a leak are refused.
 The settings are kept in the ledger, a row of the Northbound database. If it is
 lost, this command rebuilds it from the routes; give every setting again then.`,
 		Example: `  ovnleak settings set --advertise prefixes
+  ovnleak settings set --delivery auto
   ovnleak settings set --reserved 192.0.2.0/24,2001:db8:ffff::/48 --whole-networks-only
   ovnleak settings set --no-reserved --reserved 192.0.2.0/25 --dry-run
   ovnleak settings set --provider bgp-lrp-provider=2001:db8:0:1::1/64`,
@@ -127,6 +131,15 @@ func newSettingsEdits(cmd *cobra.Command) *settingsEdits {
 		return nil
 	})
 	completeFlag(cmd, "advertise", leak.Hosts.String(), leak.Prefixes.String())
+	cmd.Flags().Func("delivery", "how traffic reaches a tenant's router, as a `WAY`: provider, handoff, or auto for handoff where several chassis need it", func(text string) error {
+		var delivery leak.Delivery
+		if delivery.UnmarshalText([]byte(text)) != nil || delivery == 0 {
+			return errors.New("the deliveries are auto, provider and handoff")
+		}
+		e.add(func(s *leak.Settings) { s.Delivery = delivery })
+		return nil
+	})
+	completeFlag(cmd, "delivery", leak.DeliveryAuto.String(), leak.DeliveryProvider.String(), leak.DeliveryHandoff.String())
 	e.addReservedFlags(cmd)
 	e.addProviderFlags(cmd)
 	addToggle(cmd, "whole-networks-only",

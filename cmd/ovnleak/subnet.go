@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ovnleak/ovnleak/internal/inventory"
+	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
 
@@ -84,6 +85,17 @@ var subnetColumns = []column[inventory.Status]{
 	{"reason", func(s inventory.Status) cell { reason, _, _ := s.Why(); return textCell(reason) }},
 	{"problem", func(s inventory.Status) cell { _, problem, _ := s.Why(); return proseCell(problem) }},
 	{"remedy", func(s inventory.Status) cell { _, _, remedy := s.Why(); return proseCell(remedy) }},
+	{"delivery", deliveryCell},
+}
+
+func deliveryCell(s inventory.Status) cell {
+	switch {
+	case !s.Leaked:
+		return textCell("")
+	case s.Leak.Handoff:
+		return textCell(leak.DeliveryHandoff.String())
+	}
+	return textCell(leak.DeliveryProvider.String())
 }
 
 const reasonHelp = `For a subnet that could not be leaked now, reason is one word for why, and

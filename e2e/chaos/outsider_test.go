@@ -51,7 +51,7 @@ func (w *world) newOutsider(address string) *outsider {
 		insert(wire.RouterPort, ovsdb.Row{"name": providerPort, "mac": "02:00:00:00:00:01", "networks": wire.Set("203.0.113.1/24", "2001:db8::1/64")}),
 		insert(wire.RouterPort, ovsdb.Row{"name": "bgp-lrp-" + bgpRouter + "-to-elsewhere", "mac": "02:00:00:00:00:02"}))
 	insert(wire.Router, ovsdb.Row{"name": "another", "static_routes": wire.Refs(route(cidr(0, 0).String(), nil), route(cidr(0, 1).String(), another))})
-	insert(wire.AddressSet, ovsdb.Row{"name": ledger.Name("another"), "external_ids": wire.Pair(ledger.KeyVersion, ledger.Version)})
+	insert(wire.AddressSet, ovsdb.Row{"name": ledger.Name("another"), "external_ids": wire.Pair(ledger.KeyVersion, ledger.Version1)})
 	insert(wire.Global, ovsdb.Row{"nb_cfg": 0})
 	o.edit(append(ops, wire.Insert(wire.Router, o.router, ovsdb.Row{
 		"name": bgpRouter, "ports": ports, "static_routes": wire.Refs(o.routes...), "options": wire.Pair("dynamic-routing", "true"),

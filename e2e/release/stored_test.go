@@ -35,8 +35,40 @@ func manager(t *testing.T, nb lifecycle.Transactor, owner string) *lifecycle.Man
 	return m
 }
 
-// writeSample returns the database that today's code makes of the sample.
-func writeSample(t *testing.T, mode leak.Advertise) *ovnfake.DB {
+// A format is a version of the ledger, with the settings and leaks of its samples.
+type format struct {
+	version  string
+	settings func(leak.Advertise) leak.Settings
+	leaks    []leak.Leak
+}
+
+func formats() []format {
+	handedOff := release.SampleLeaks()
+	for i := range handedOff {
+		handedOff[i].Handoff = true
+	}
+	return []format{
+		{ledger.Version1, release.SampleSettings, release.SampleLeaks()},
+		{ledger.Version2, func(mode leak.Advertise) leak.Settings {
+			s := release.SampleSettings(mode)
+			s.Delivery = leak.DeliveryHandoff
+			return s
+		}, handedOff},
+	}
+}
+
+// eachSample runs a test for each format and mode, with the name of its sample.
+func eachSample(t *testing.T, test func(t *testing.T, f format, mode leak.Advertise, name string)) {
+	for _, f := range formats() {
+		for _, mode := range release.SampleModes {
+			name := fmt.Sprintf("ledger-v%v-%v.json", f.version, mode)
+			t.Run(name, func(t *testing.T) { test(t, f, mode, name) })
+		}
+	}
+}
+
+// writeSample returns the database that today's code makes of a format's sample.
+func writeSample(t *testing.T, f format, mode leak.Advertise) *ovnfake.DB {
 	nb := ovnfake.NewEmpty()
 	cloud := ovnfake.NewCloud(t, nb)
 	cloud.BGPRouter(router, "203.0.113.1/24")
@@ -46,7 +78,17 @@ func writeSample(t *testing.T, mode leak.Advertise) *ovnfake.DB {
 	cloud.Switch("red")
 	cloud.Attach("r1", "blue", "10.0.1.1/24", "2001:db8:1::1/64")
 	cloud.Attach("r2", "red", "10.0.2.1/24")
-	_, err := manager(t, nb, "").Configure(t.Context(), func(s *leak.Settings) { *s = release.SampleSettings(mode) })
+	if f.version == ledger.Version2 {
+		// As under Neutron, a placeholder leads to the link-local address of a spare port.
+		cloud.Bind("r1-gw", "ch2", "ch1")
+		cloud.Switch("spare")
+		cloud.Attach(router, "spare")
+		lab.Transact(t, nb, ovsdb.Operation{
+			Op: ovsdb.OperationUpdate, Table: wire.RouterPort, Where: []ovsdb.Condition{wire.Equal("name", router+"-spare")}, Row: ovsdb.Row{"mac": "02:00:00:00:00:01"},
+		})
+		cloud.Route(router, "0.0.0.0/0", "fe80::ff:fe00:1")
+	}
+	_, err := manager(t, nb, "").Configure(t.Context(), func(s *leak.Settings) { *s = f.settings(mode) })
 	require.NoError(t, err)
 	for _, l := range release.SampleLeaks() {
 		s := l.Subnet()
@@ -62,7 +104,7 @@ func writeSample(t *testing.T, mode leak.Advertise) *ovnfake.DB {
 // inserts returns a JSON array of the operations that make these rows again.
 func inserts(t *testing.T, nb lifecycle.Transactor) []byte {
 	var lines []string
-	for _, table := range []string{wire.AddressSet, wire.Router, wire.RouterPort, wire.StaticRoute, wire.Switch, wire.SwitchPort, "Gateway_Chassis"} {
+	for _, table := range []string{wire.AddressSet, wire.Router, wire.RouterPort, wire.StaticRoute, wire.Switch, wire.SwitchPort, wire.GatewayChassis} {
 		for _, row := range wire.Rows(lab.Transact(t, nb, ovsdb.Operation{Op: ovsdb.OperationSelect, Table: table})[0]) {
 			uuid := row.UUID()
 			maps.DeleteFunc(row, func(column string, value any) bool {
@@ -83,62 +125,65 @@ func operations(t *testing.T, text []byte) (ops []ovsdb.Operation) {
 }
 
 // Replicas of two releases share a database during an upgrade, so within one
-// format version, what is written must not change either.
+// format version, what is written must not change either. Only a key that
+// the earlier release ignores and keeps may be new.
 func TestReleasedFormatsAreStillWritten(t *testing.T) {
 	uuid := regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 	ours := func(text []byte) (rows []string) {
 		for _, op := range operations(t, text) {
 			row := wire.Row(op.Row)
-			if ids := fmt.Sprint(row.Map("external_ids")); strings.Contains(ids, "ovnleak:") {
+			keys := row.Map("external_ids")
+			if keys[ledger.KeyVersion] == ledger.Version1 {
+				delete(keys, ledger.KeyDefaultDelivery)
+			}
+			if ids := fmt.Sprint(keys); strings.Contains(ids, "ovnleak:") {
 				rows = append(rows, uuid.ReplaceAllString(op.Table+" "+row.String("name")+" "+ids, "UUID"))
 			}
 		}
 		require.NotEmpty(t, rows)
 		return rows
 	}
-	for _, mode := range release.SampleModes {
-		today := inserts(t, writeSample(t, mode))
-		assert.ElementsMatch(t, ours(samples.File(t, fmt.Sprintf("ledger-v%v-%v.json", ledger.Version, mode), today)), ours(today))
-	}
+	eachSample(t, func(t *testing.T, f format, mode leak.Advertise, name string) {
+		today := inserts(t, writeSample(t, f, mode))
+		assert.ElementsMatch(t, ours(samples.File(t, name, today)), ours(today))
+	})
 }
 
 func TestReleasedLedgersOpenWhole(t *testing.T) {
-	for _, mode := range release.SampleModes {
-		for name, text := range samples.Glob(t, fmt.Sprintf("ledger-*-%v.json", mode)) {
-			t.Run(name, func(t *testing.T) {
-				ovn := lab.Start(t, lab.Options{Load: operations(t, text), NoNorthd: true})
-				m := manager(t, ovn.Client(t), "")
-				settings, err := m.Settings(t.Context())
-				require.NoError(t, err)
-				assert.Equal(t, release.SampleSettings(mode), settings)
-				leaks, err := m.Leaks(t.Context())
-				require.NoError(t, err)
-				assert.Equal(t, release.SampleLeaks(), leaks)
-				result, err := m.Repair(t.Context())
-				require.NoError(t, err)
-				assert.Empty(t, result.Plan.Steps(), "an upgrade must disturb no traffic")
+	eachSample(t, func(t *testing.T, f format, mode leak.Advertise, name string) {
+		text := samples.Glob(t, name)[name]
+		ovn := lab.Start(t, lab.Options{Load: operations(t, text), NoNorthd: true})
+		m := manager(t, ovn.Client(t), "")
+		settings, err := m.Settings(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, f.settings(mode), settings)
+		leaks, err := m.Leaks(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, f.leaks, leaks)
+		result, err := m.Repair(t.Context())
+		require.NoError(t, err)
+		assert.Empty(t, result.Plan.Steps(), "an upgrade must disturb no traffic")
 
-				// The routes' copies of the records open too.
-				rebuilt := lab.Start(t, lab.Options{Load: operations(t, text)[1:], NoNorthd: true})
-				again := manager(t, rebuilt.Client(t), "")
-				_, err = again.Leaks(t.Context())
-				require.NoError(t, err)
-				_, err = again.Repair(t.Context())
-				require.ErrorIs(t, err, leak.ErrLedgerLost)
-				_, err = again.Configure(t.Context(), func(s *leak.Settings) { *s = settings })
-				require.NoError(t, err)
-				leaks, err = again.Leaks(t.Context())
-				require.NoError(t, err)
-				assert.Equal(t, release.SampleLeaks(), leaks)
+		// The routes' copies of the records open too.
+		rebuilt := lab.Start(t, lab.Options{Load: operations(t, text)[1:], NoNorthd: true})
+		again := manager(t, rebuilt.Client(t), "")
+		_, err = again.Leaks(t.Context())
+		require.NoError(t, err)
+		_, err = again.Repair(t.Context())
+		require.ErrorIs(t, err, leak.ErrLedgerLost)
+		_, err = again.Configure(t.Context(), func(s *leak.Settings) { *s = settings })
+		require.NoError(t, err)
+		leaks, err = again.Leaks(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, f.leaks, leaks)
 
-				// All that the release added can be taken back.
-				_, err = m.Disable(t.Context(), "db", "web", "wéb:6")
-				require.NoError(t, err)
-				_, err = m.Configure(t.Context(), func(s *leak.Settings) { *s = leak.Settings{} })
-				require.NoError(t, err)
-				left := ovn.NBCtl(t, "show", router) + ovn.NBCtl(t, "lr-route-list", router) + ovn.NBCtl(t, "list", wire.RouterPort, provider)
-				assert.NotRegexp(t, `bgp-lrp|dst-ip|2001:db8::1/64|static`, left)
-			})
-		}
-	}
+		// All that the release added can be taken back.
+		_, err = m.Disable(t.Context(), "db", "web", "wéb:6")
+		require.NoError(t, err)
+		_, err = m.Configure(t.Context(), func(s *leak.Settings) { *s = leak.Settings{} })
+		require.NoError(t, err)
+		left := ovn.NBCtl(t, "show", router) + ovn.NBCtl(t, "list", wire.StaticRoute) + ovn.NBCtl(t, "list", wire.RouterPort, provider) +
+			ovn.NBCtl(t, "get", wire.Router, router, "options")
+		assert.NotRegexp(t, `bgp-lrp|ovnleak|2001:db8::1/64|static|dynamic_neigh|output_port *: [^\[]`, left)
+	})
 }

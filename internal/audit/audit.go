@@ -11,8 +11,11 @@
 package audit
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/ovnleak/ovnleak/internal/diff"
 	"github.com/ovnleak/ovnleak/internal/finding"
@@ -40,6 +43,7 @@ func Findings(state *planner.State) []leak.Finding {
 		for l := range a.domain.All() {
 			a.auditPath(state.Record(l.SubnetID))
 		}
+		a.auditProviderDelivery()
 		a.auditLinks()
 	}
 	return a.Sorted()
@@ -53,22 +57,26 @@ func (a *auditor) auditRows() {
 		return
 	}
 	plan := draft.Plan()
-	a.List = append(a.List, plan.Outcome().Warnings...)
+	a.List = append(a.List, finding.Followed(plan.Outcome().Warnings)...)
 	for _, l := range plan.Outcome().Removed {
 		a.Add(leak.SwitchGone, leak.Warning, l.SubnetID, "its switch %q is gone, which ended the leak; run a repair", l.Switch)
 	}
+	// The rows of a leak that is redirected change for that reason, and are not damaged.
+	// So do shared rows.
+	redirected := a.auditHandoffs(plan)
 	for _, step := range plan.Steps() {
-		a.reportDamage(step)
+		if shared := step.Subnet == ""; !redirected[step.Subnet] && (!shared || len(redirected) == 0) {
+			a.reportDamage(step)
+		}
 	}
 }
 
 func (a *auditor) reportDamage(step diff.Step) {
 	report := func(code leak.Code, severity leak.Severity, subnetID, format string) {
-		if step.Problem != "" {
-			a.Add(code, severity, subnetID, "%s; run a repair", step.Problem)
-		} else {
-			a.Add(code, severity, subnetID, format+"; run a repair", step.Object)
+		if subnetID == "" {
+			format = strings.TrimPrefix(format, "its ")
 		}
+		a.Add(code, severity, subnetID, "%s; run a repair", cmp.Or(step.Problem, fmt.Sprintf(format, step.Object)))
 	}
 	switch step.Damage {
 	case diff.Missing:

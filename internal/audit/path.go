@@ -28,6 +28,7 @@ func (a *auditor) auditPath(r ledger.Record) {
 		a.Add(leak.RouterDown, leak.Broken, l.SubnetID,
 			"its router %q is disabled, so its traffic is dropped; enable the router, or stop leaking it", l.RouterID)
 	}
+	a.auditFloatingIPs(r, router)
 	for _, nat := range a.nats(router) {
 		if nat.Type() == "snat" && nat.Logical().Overlaps(l.CIDR) {
 			a.Add(leak.SNAT, leak.Info, l.SubnetID,
@@ -60,6 +61,7 @@ func (a *auditor) auditGateway(r ledger.Record, own nb.Router) {
 		a.Add(leak.GatewayLost, leak.Warning, l.SubnetID, "its router has the gateway %v again, and the ledger says otherwise; enable it again", l.NextHop)
 	case mismatch != nil:
 		a.AddRefusal(leak.Broken, mismatch)
+	case l.Handoff && !l.GatewayLost: // it needs only its router's port, which the repair has looked for
 	case l.GatewayLost, !held && provider.Row != nil: // without the provider port, its segment is unknown
 		a.AddGatewayLost(l)
 	}

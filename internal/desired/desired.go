@@ -6,6 +6,8 @@
 //
 //	routes.go     a static route for each leak, on the BGP router
 //	links.go      in hosts mode, a pair of ports that advertises each leaked switch
+//	handoff.go    the ports that take traffic to a gateway's chassis
+//	defaults.go   what the leaks need of the BGP router's default routes
 //	providers.go  the values that the leaks need on other people's provider ports
 //	base.go       the BGP router itself, for a cloud that has none
 //
@@ -38,6 +40,9 @@ type World struct {
 	// SettingsUnknown says that the ledger is lost or damaged. Leaks can then
 	// only end, and nothing that depends on the settings may change.
 	SettingsUnknown bool
+	// Upgraded says that the ledger predates deliveries, and nobody has chosen one.
+	// What its leaks advertise already must then stay advertised.
+	Upgraded bool
 }
 
 // Scope is what a plan is about.
@@ -75,6 +80,8 @@ type Rows struct {
 	Rechecks diff.Facts
 	// NeedsFreshRows says that no guard could vouch for an old snapshot.
 	NeedsFreshRows bool
+
+	startsAdvertising bool // some port gets "static", and so takes their routes along
 }
 
 // producer is what the producers share.
@@ -88,10 +95,17 @@ type producer struct {
 // Produce returns the rows that should exist within a scope.
 func (w World) Produce(scope Scope) *Rows {
 	p := producer{w, scope, w.Rows.BGPRouter(), &Rows{Added: w.Added}}
-	p.links()
+	if p.bgp.Row != nil {
+		p.links()
+		p.handoffPorts()
+	}
+	p.prunePorts()
 	p.routes()
 	if p.bgp.Row != nil && !w.SettingsUnknown {
 		p.providers()
+		p.dynamicNeighbours()
+		p.pins()
+		p.wayBack()
 		p.relyOnSurroundings()
 	}
 	return p.out

@@ -59,6 +59,9 @@ func (p producer) relyOnTheirPorts() {
 		} else if listed {
 			p.out.Rechecks.Unchanged(port.Row, "networks")
 		}
+		if listed && !p.bgp.SpansChassis { // once it does, new leaks may need a handoff
+			p.out.Rechecks.Binding(p.Rows, port)
+		}
 	}
 }
 
@@ -67,7 +70,7 @@ func (p producer) relyOnTheirRoutes() {
 	for _, route := range p.bgp.Routes {
 		p.out.Facts.Unchanged(route.Row, "ip_prefix", "nexthop", "output_port", "policy", "route_table")
 	}
-	if len(p.bgp.Get("static_routes")) <= maxListed || p.Wide || len(p.out.Edits) > 0 {
+	if len(p.bgp.Get("static_routes")) <= maxListed || p.Wide || p.out.startsAdvertising {
 		p.out.Facts.Unchanged(p.bgp.Row, "static_routes")
 		return
 	}

@@ -16,11 +16,16 @@ import (
 // rows must differ. Where it does not merge two that are equal, its transaction
 // fails, and it tries the same one for ever. That is a stall: no change anywhere
 // in the cloud takes effect until one of the two is gone.
+//
+// The other hazard is a default route. A port that advertises its static routes
+// takes everyone's along, and a default route would draw all the fabric's traffic.
 
 // Check refuses a leak if the producers would have to leave out one of its rows.
 func (w World) Check(r ledger.Record) error {
-	_, port := w.Exit(r)
-	if w.Settings.Advertise == leak.Prefixes {
+	if err := w.handoffNameTaken(r); err != nil {
+		return err
+	}
+	if _, port := w.Exit(r); w.Settings.Advertise == leak.Prefixes {
 		return cmp.Or(w.staticHazard(port), w.routeHazard(r))
 	}
 	if _, theirs := w.existing(w.linkTo(r.Leak.Switch)); theirs != nil {
@@ -65,12 +70,11 @@ func (w World) linkHazard(sw nb.Switch) error {
 // advertised by the same port.
 func (w World) routeHazard(r ledger.Record) error {
 	_, port := w.Exit(r)
-	bgp := w.Rows.BGPRouter()
-	for _, route := range bgp.Routes {
+	for _, route := range w.Rows.BGPRouter().Routes {
 		if route.Prefix() != r.Leak.CIDR || !w.mayLeaveBy(route, port) || w.mergesRoutes() {
 			continue
 		}
-		if provider := bgp.Port(port); w.Settings.Advertise == leak.Prefixes || provider.Row != nil && lists(w.inEffect(w.theirList(provider)), static) {
+		if w.Settings.Advertise == leak.Prefixes || w.advertisesWithoutUs(port) {
 			return finding.Refusal(leak.ErrStallsNorthd, "delete that route, or "+upgradeRemedy,
 				"someone else's %v (%s) leaves by port %q as the leak's own would, and advertising both would stall northd", route, route.UUID(), port)
 		}
@@ -78,20 +82,39 @@ func (w World) routeHazard(r ledger.Record) error {
 	return nil
 }
 
-// staticHazard refuses "static" on a port that two of their routes to one prefix
-// leave by. The port would advertise both, whatever their table or policy.
+// staticHazard refuses "static" on a port that their default route leaves by, or two
+// of their routes to one prefix. It would advertise them whatever their table or policy.
 func (w World) staticHazard(port string) error {
 	var prefixes []netip.Prefix
 	for _, route := range w.Rows.BGPRouter().Routes {
-		if w.mayLeaveBy(route, port) {
-			prefixes = append(prefixes, route.Prefix())
+		if !w.mayLeaveBy(route, port) {
+			continue
 		}
+		if prefixes = append(prefixes, route.Prefix()); route.Prefix().Bits() > 0 || w.advertisesWithoutUs(port) {
+			continue
+		}
+		remedy := "set delivery to handoff, or advertise to hosts"
+		if floats(route) {
+			remedy = "set its output_port, or set advertise to hosts"
+		}
+		return finding.Refusal(leak.ErrDefaultRoute, remedy, "someone else's %v can leave by port %q, which would advertise it with the leaks", route, port)
 	}
 	if prefix, found := repeated(prefixes); found && !w.mergesRoutes() {
 		return finding.Refusal(leak.ErrOldOVN, "keep only one of them, or "+upgradeRemedy,
-			"several static routes to %v leave by provider port %q, and advertising them would stall northd", prefix, port)
+			"several static routes to %v leave by port %q, and advertising them would stall northd", prefix, port)
 	}
 	return nil
+}
+
+// advertisesWithoutUs reports whether a provider port advertises its static routes
+// by someone else's choice: its owner's, or that of the release before an upgrade.
+func (w World) advertisesWithoutUs(name string) bool {
+	port := w.Rows.BGPRouter().Port(name)
+	list := w.theirList(port)
+	if w.Upgraded {
+		list = listOf(port)
+	}
+	return port.Row != nil && lists(w.inEffect(list), static)
 }
 
 // addressHazard refuses to add addresses to a port that would then advertise a
@@ -138,7 +161,8 @@ func (w World) mayLeaveBy(route nb.Route, port string) bool {
 	case route.OutputPort() != "":
 		return route.OutputPort() == port
 	case floats(route):
-		return true
+		pinnedTo := w.placeholderPort(route)
+		return pinnedTo.Row == nil || pinnedTo.Name() == port
 	default:
 		networks := slices.Concat(w.Rows.BGPRouter().Port(port).Networks(), w.Settings.Providers[port])
 		return slices.ContainsFunc(networks, func(network netip.Prefix) bool { return network.Contains(hop) })
@@ -157,10 +181,10 @@ func (w World) AlsoAdvertised(port string) (warnings finding.List) {
 		case !w.mayLeaveBy(route, port):
 		case floats(route):
 			warnings.Add(leak.ForeignRoute, leak.Warning, "",
-				"someone else's %v has no output port, so OVN may pick provider port %q and advertise it with the leaks; set its output_port, or filter it in the BGP daemon", route, port)
+				"someone else's %v has no output port, so OVN may pick port %q and advertise it with the leaks; set its output_port, or filter it in the BGP daemon", route, port)
 		default:
 			warnings.Add(leak.ForeignRoute, leak.Warning, "",
-				"someone else's %v leaves by provider port %q, so it is advertised with the leaks; delete it, or filter it in the BGP daemon", route, port)
+				"someone else's %v leaves by port %q, so it is advertised with the leaks; delete it, or filter it in the BGP daemon", route, port)
 		}
 	}
 	return warnings

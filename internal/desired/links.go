@@ -32,24 +32,21 @@ func (w World) linkedSwitch(port string) string {
 	return ""
 }
 
-// links gives each leaked switch a link in hosts mode, and removes all others.
+// links gives each leaked switch a link, in hosts mode.
 func (p producer) links() {
-	hostsMode := p.Settings.Advertise == leak.Hosts
-	var vacated []portPair
 	linked := map[string]bool{}
 	for _, s := range p.Subnets {
-		if s.Before != nil && !s.Settled {
-			vacated = append(vacated, p.linkTo(s.Before.Leak.Switch))
-		}
-		if s.After != nil && hostsMode && p.bgp.Row != nil && !linked[s.After.Leak.Switch] {
+		if s.After != nil && p.Settings.Advertise == leak.Hosts && !linked[s.After.Leak.Switch] {
 			linked[s.After.Leak.Switch] = true
 			p.link(s)
 		}
 	}
-	p.prune(vacated, func(port *nb.Row) bool {
-		_, leaked := p.Usage.Switch(p.linkedSwitch(port.Name()))
-		return !leaked || !hostsMode && !p.SettingsUnknown
-	})
+}
+
+// neededForLink reports whether a port is half of a link that some leak needs.
+func (w World) neededForLink(port string) bool {
+	_, leaked := w.Usage.Switch(w.linkedSwitch(port))
+	return leaked && (w.Settings.Advertise == leak.Hosts || w.SettingsUnknown)
 }
 
 func (p producer) link(s Subnet) {

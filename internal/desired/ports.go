@@ -49,22 +49,28 @@ func (pair portPair) switchPortRow(switchUUID string, marks nb.Value) diff.Row {
 	}}
 }
 
-// prune removes the ports of ours that are not needed. It looks at the pairs that
-// the plan's subnets had, and in a sweep at every port.
-func (p producer) prune(vacated []portPair, unneeded func(port *nb.Row) bool) {
+// prunePorts removes the ports of ours that no leak needs. It looks at those that
+// the plan's subnets had, and in a sweep at all of them.
+func (p producer) prunePorts() {
 	orphans := map[*nb.Row]bool{} // false for a port that a subnet of this plan has just left
 	if p.Sweep {
 		for _, port := range slices.Concat(p.Rows.Ours(wire.SwitchPort), p.Rows.Ours(wire.RouterPort)) {
 			orphans[port] = true
 		}
 	}
-	for _, pair := range vacated {
-		ours, _ := p.existing(pair)
-		for _, port := range ours {
+	for _, s := range p.Subnets {
+		if s.Before == nil || s.Settled {
+			continue
+		}
+		link, _ := p.existing(p.linkTo(s.Before.Leak.Switch))
+		handoff, _ := p.existing(handoffPair(s.Before.Handoff.Port))
+		for _, port := range append(link, handoff...) {
 			orphans[port] = false
 		}
 	}
-	maps.DeleteFunc(orphans, func(port *nb.Row, _ bool) bool { return !unneeded(port) })
+	maps.DeleteFunc(orphans, func(port *nb.Row, _ bool) bool {
+		return p.neededForLink(port.Name()) || p.neededForHandoff(port.Name())
+	})
 
 	// Each switch port comes just before the router port that it faces.
 	order := func(port *nb.Row) []string {
@@ -78,18 +84,23 @@ func (p producer) prune(vacated []portPair, unneeded func(port *nb.Row) bool) {
 	}
 }
 
-// CheckRoom refuses more links than OVN allows ports on a router. Past that limit,
-// northd would leave some out, and not only ours.
-func (w World) CheckRoom(moreLinks int) error {
+// CheckRoom refuses more ports than OVN allows on a router. Past that limit, northd
+// would leave some out, and not only ours.
+func (w World) CheckRoom(moreLinks, moreHandoffPorts int) error {
 	bgp, limit := w.Rows.BGPRouter(), 1<<15-1
 	if keys, err := strconv.Atoi(bgp.Global.Option("max_tunid")); err == nil && keys < 1<<12 {
 		limit = 1<<11 - 1 // some chassis uses VXLAN, whose header has fewer bits
 	}
 	// A port that is bound to chassis has a chassis-redirect twin, which counts too.
-	room, links := limit-2*len(bgp.Ports), w.Usage.switches.Len()+moreLinks
-	if w.Settings.Advertise == leak.Hosts && links > room {
+	handoffPorts := w.Usage.handoffPorts() + moreHandoffPorts
+	room, links := limit-2*(len(bgp.Ports)+handoffPorts), w.Usage.switches.Len()+moreLinks
+	switch {
+	case w.Settings.Advertise == leak.Hosts && links > room:
 		return finding.Refusal(leak.ErrTooManyPorts, "set advertise to prefixes, which needs no port for a network",
 			"BGP router %q would need %d links, and OVN's limit of %d ports leaves room for %d", bgp.Name, links, limit, max(room, 0))
+	case handoffPorts > 0 && room < 0:
+		return finding.Refusal(leak.ErrTooManyPorts, "give the gateways fewer different orders of chassis",
+			"BGP router %q would need %d handoff ports, which is past OVN's limit of %d ports", bgp.Name, handoffPorts, limit)
 	}
 	return nil
 }

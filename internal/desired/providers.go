@@ -166,6 +166,7 @@ func (p producer) editList(port nb.RouterPort, list portList) {
 	p.out.Edits = append(p.out.Edits, e)
 	if lists(list.members, static) {
 		p.out.Warnings = append(p.out.Warnings, p.AlsoAdvertised(port.Name())...)
+		p.out.startsAdvertising = true
 	}
 }
 

@@ -1,6 +1,8 @@
 package desired
 
 import (
+	"cmp"
+
 	"github.com/ovnleak/ovnleak/internal/diff"
 	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/internal/ledger"
@@ -17,7 +19,7 @@ func (p producer) routes() {
 			if p.bgp.Row == nil {
 				continue // its route went with the router
 			}
-			if err := p.routeHazard(*s.After); err != nil {
+			if err := cmp.Or(p.handoffNameTaken(*s.After), p.routeHazard(*s.After)); err != nil {
 				p.out.Warnings.AddRefusal(leak.Broken, finding.About(s.ID, err))
 				group.Settled = false
 			} else {
@@ -31,7 +33,10 @@ func (p producer) routes() {
 // Exit returns the next hop of a leak's route, and the port that it leaves by.
 // They are [nb.Discard] and "" for a route that drops its traffic.
 func (w World) Exit(r ledger.Record) (nextHop, port string) {
-	if r.Leak.GatewayLost && w.Settings.DiscardWithoutGateway {
+	switch {
+	case r.Handoff.Port != "":
+		return r.Handoff.NextHop.String(), r.Handoff.Port
+	case r.Leak.Handoff, r.Leak.GatewayLost && w.Settings.DiscardWithoutGateway:
 		return nb.Discard, ""
 	}
 	return r.Leak.NextHop.String(), r.Leak.Provider

@@ -56,6 +56,18 @@ func (f *Facts) InPlace(rows *nb.Snapshot, row *nb.Row) {
 	}
 }
 
+// Binding notes which chassis a router port is bound to, and in what order.
+func (f *Facts) Binding(rows *nb.Snapshot, port nb.RouterPort) {
+	f.Unchanged(port.Row, "gateway_chassis", "ha_chassis_group")
+	group, members := rows.Binding(port)
+	if group != nil {
+		f.Unchanged(group, "ha_chassis")
+	}
+	for _, member := range members {
+		f.Unchanged(member, "chassis_name", "priority")
+	}
+}
+
 // Named notes that these are all the rows of a table that have a name.
 func (f *Facts) Named(table, name string, rows ...*nb.Row) {
 	if len(rows) == 0 {

@@ -41,6 +41,12 @@ func (l List) Sorted() []leak.Finding {
 	}))
 }
 
+// Followed takes out of a call's warnings the advice to follow gateways, for a
+// caller that does.
+func Followed(warnings []leak.Finding) []leak.Finding {
+	return slices.DeleteFunc(slices.Clone(warnings), func(f leak.Finding) bool { return f.Code == leak.FollowGateways })
+}
+
 // Refusal returns a refusal that is about no one subnet.
 func Refusal(cause error, remedy, format string, args ...any) error {
 	return &leak.Error{Cause: cause, Problem: fmt.Sprintf(format, args...), Remedy: remedy}

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,6 +21,14 @@ type Record struct {
 	// SwitchUUID pins the leak to one row. A later switch with the same name may be
 	// another tenant's.
 	SwitchUUID string
+	// Handoff is zero unless Leak.Handoff is set and the gateway exists.
+	Handoff Handoff
+}
+
+// Handoff is where the route of a handoff leak leads.
+type Handoff struct {
+	Port    string     `json:"port,omitempty"`    // the handoff port's name
+	NextHop netip.Addr `json:"next_hop,omitzero"` // the gateway's link-local address
 }
 
 type storedRecord struct {
@@ -32,13 +41,18 @@ type storedRecord struct {
 	Router      string       `json:"router"`
 	Owner       string       `json:"owner"`
 	GatewayLost bool         `json:"gateway_lost"`
+	Handoff     *Handoff     `json:"handoff,omitempty"`
 }
 
 // EncodeRecord returns the stored form of r. It keeps the unknown fields of
 // previous, the text that it replaces.
 func EncodeRecord(r Record, previous string) string {
 	l := r.Leak
-	return encode(storedRecord{l.CIDR, l.NextHop, l.Provider, l.NetworkID, l.Switch, r.SwitchUUID, l.RouterID, l.Owner, l.GatewayLost}, previous)
+	stored := storedRecord{l.CIDR, l.NextHop, l.Provider, l.NetworkID, l.Switch, r.SwitchUUID, l.RouterID, l.Owner, l.GatewayLost, nil}
+	if l.Handoff {
+		stored.Handoff = &r.Handoff
+	}
+	return encode(stored, previous, "handoff")
 }
 
 // DecodeRecord reads the record of a subnet.
@@ -49,7 +63,7 @@ func DecodeRecord(subnetID, text string) (Record, error) {
 	}
 	l := leak.Leak{
 		SubnetID: subnetID, CIDR: r.CIDR, NextHop: r.NextHop, NetworkID: r.Network, Switch: r.Switch,
-		RouterID: r.Router, Owner: r.Owner, Provider: r.Provider, GatewayLost: r.GatewayLost,
+		RouterID: r.Router, Owner: r.Owner, Provider: r.Provider, GatewayLost: r.GatewayLost, Handoff: r.Handoff != nil,
 	}
 	for _, err := range []error{l.Subnet().Validate(), leak.ValidateName("its owner", r.Owner), leak.ValidateName("its provider port", r.Provider)} {
 		if err != nil {
@@ -59,7 +73,11 @@ func DecodeRecord(subnetID, text string) (Record, error) {
 	if !ovsdb.IsValidUUID(r.SwitchUUID) {
 		return Record{}, fmt.Errorf("%.40q is not a switch's UUID", r.SwitchUUID)
 	}
-	return Record{Leak: l, SwitchUUID: r.SwitchUUID}, nil
+	handoff := *cmp.Or(r.Handoff, &Handoff{})
+	if handoff != (Handoff{}) && (leak.ValidateName("", handoff.Port) != nil || !handoff.NextHop.IsLinkLocalUnicast()) {
+		return Record{}, errors.New("its handoff lacks a port or a link-local next hop")
+	}
+	return Record{l, r.SwitchUUID, handoff}, nil
 }
 
 type settings struct {
@@ -73,7 +91,9 @@ type settings struct {
 }
 
 // EncodeSettings returns the stored form of s. It keeps the unknown fields of previous.
-func EncodeSettings(s leak.Settings, previous string) string { return encode(settings(s), previous) }
+func EncodeSettings(s leak.Settings, previous string) string {
+	return encode(settings(s), previous, "delivery")
+}
 
 // DecodeSettings reads stored settings.
 func DecodeSettings(text string) (leak.Settings, error) {
@@ -89,7 +109,40 @@ func DecodeSettings(text string) (leak.Settings, error) {
 
 // Additions are what we put on other people's rows, and so may take back.
 type Additions struct {
-	Ports map[string]PortAdditions // by name
+	Ports  map[string]PortAdditions // by name
+	Router RouterAdditions
+}
+
+// RouterAdditions are what we put on the BGP router and its routes.
+type RouterAdditions struct {
+	// DynamicNeighbours says that we turned on the option dynamic_neigh_routers.
+	// It had the value DynamicNeighboursWas, or none.
+	DynamicNeighbours    bool   `json:"dynamic_neigh_routers"`
+	DynamicNeighboursWas string `json:"dynamic_neigh_routers_was"`
+	Pins                 []Pin  `json:"output_ports"`
+}
+
+// Pin is an output port that we gave to someone else's route.
+type Pin struct {
+	Prefix netip.Prefix `json:"prefix"`
+	Port   string       `json:"port"`
+}
+
+// Equal reports whether a and b say the same.
+func (a RouterAdditions) Equal(b RouterAdditions) bool {
+	return a.DynamicNeighbours == b.DynamicNeighbours && a.DynamicNeighboursWas == b.DynamicNeighboursWas && slices.Equal(a.Pins, b.Pins)
+}
+
+// EncodeAddedToRouter returns the stored form of a. It keeps the unknown fields of previous.
+func EncodeAddedToRouter(a RouterAdditions, previous string) string { return encode(a, previous) }
+
+// DecodeAddedToRouter reads what EncodeAddedToRouter wrote.
+func DecodeAddedToRouter(text string) (RouterAdditions, error) {
+	var a RouterAdditions
+	if err := decode(text, &a); err != nil {
+		return RouterAdditions{}, err
+	}
+	return a, nil
 }
 
 // PortAdditions are what we put on a provider port.
@@ -128,8 +181,9 @@ func DecodeAdded(text string) (map[string]PortAdditions, error) {
 	return added, nil
 }
 
-// encode returns v as a JSON object, laid over the object in previous.
-func encode[T any](v T, previous string) string {
+// encode returns v as a JSON object, laid over the object in previous. optional
+// names the fields that v may leave out, which must not outlive it either.
+func encode[T any](v T, previous string, optional ...string) string {
 	text, _ := json.Marshal(v) // none of our types can fail
 	var old, fields map[string]json.RawMessage
 	if previous == "" || json.Unmarshal([]byte(previous), &old) != nil || json.Unmarshal(text, &fields) != nil {
@@ -137,13 +191,9 @@ func encode[T any](v T, previous string) string {
 	}
 	// Decoding ignores the case of names, so a name that differs from one of
 	// ours only in case is that field, and must not outlive it.
+	known := slices.AppendSeq(optional, maps.Keys(fields))
 	maps.DeleteFunc(old, func(name string, _ json.RawMessage) bool {
-		for ours := range fields {
-			if strings.EqualFold(name, ours) {
-				return true
-			}
-		}
-		return false
+		return slices.ContainsFunc(known, func(ours string) bool { return strings.EqualFold(name, ours) })
 	})
 	if len(old) > 0 {
 		maps.Copy(old, fields)

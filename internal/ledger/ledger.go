@@ -10,15 +10,24 @@ import (
 	"strings"
 )
 
-// Version is the format that this release reads and writes.
-const Version = "1"
+// The formats that this release reads and writes. A ledger has version 2 only while
+// it needs to keep out the releases that know nothing of handoff ports.
+const (
+	Version1 = "1"
+	Version2 = "2"
+)
 
 // The keys in the ledger's external_ids.
 const (
-	KeyVersion  = "ovnleak:version"
-	KeyRevision = "ovnleak:revision"
-	KeySettings = "ovnleak:settings"
-	KeyAdded    = "ovnleak:added"
+	KeyVersion       = "ovnleak:version"
+	KeyRevision      = "ovnleak:revision"
+	KeySettings      = "ovnleak:settings"
+	KeyAdded         = "ovnleak:added"
+	KeyAddedToRouter = "ovnleak:added_to_router"
+	// KeyDefaultDelivery says what an unchosen delivery means. A ledger that predates
+	// deliveries lacks it.
+	KeyDefaultDelivery = "ovnleak:default_delivery"
+
 	LeakPrefix  = "ovnleak:leak:"  // and the subnet's ID
 	QueuePrefix = "ovnleak:queue:" // and a waiting manager's ID
 )
@@ -30,8 +39,11 @@ const (
 	MarkSubnet = "ovnleak:subnet" // on a route
 	MarkRecord = "ovnleak:record" // on a route: a copy of the ledger's
 
-	KindRoute = "route"
-	KindLink  = "link"
+	KindRoute   = "route"
+	KindLink    = "link"
+	KindHandoff = "handoff"
+	// KindWayBack marks the IPv6 default route, which has no other mark.
+	KindWayBack = "way-back"
 	// KindBase marks the BGP router and its way to the provider network. Those
 	// rows have no MarkRouter, since no repair may delete them.
 	KindBase = "base"

@@ -17,6 +17,10 @@ type BGPRouter struct {
 	Ports  []RouterPort // theirs, by name
 	Routes []Route      // theirs, by prefix
 
+	// SpansChassis says that their ports are bound to two or more chassis in all, so
+	// that traffic from the fabric can enter at any of those.
+	SpansChassis bool
+
 	// Global is the NB_Global row, in which northd reports its version.
 	Global *Row
 
@@ -37,6 +41,7 @@ func (s *Snapshot) findBGPRouter() BGPRouter {
 	b.Routes = As[Route](s.find(wire.StaticRoute, theirsOn, b.UUID()))
 	slices.SortFunc(b.Ports, func(p, q RouterPort) int { return strings.Compare(p.Name(), q.Name()) })
 	slices.SortStableFunc(b.Routes, func(p, q Route) int { return strings.Compare(p.Text("ip_prefix"), q.Text("ip_prefix")) })
+	b.SpansChassis = s.spanChassis(b.Ports)
 	return b
 }
 

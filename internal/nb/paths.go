@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 )
@@ -122,6 +123,11 @@ func (s *Snapshot) TenantRouter(l leak.Leak, sw Switch) (found Router) {
 		found = cmp.Or(found, router)
 	}
 	return found
+}
+
+// GatewayOf returns the port of a leak's router that has its next hop.
+func (s *Snapshot) GatewayOf(r ledger.Record) RouterPort {
+	return s.Gateway(s.TenantRouter(r.Leak, s.Switch(r.SwitchUUID)), r.Leak.NextHop)
 }
 
 // Gateway returns the port on which a router has an address. It goes by the

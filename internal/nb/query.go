@@ -11,7 +11,7 @@ import (
 
 var (
 	routerPortColumns = []string{"name", "mac", "networks", "enabled", "options", "gateway_chassis", "ha_chassis_group"}
-	switchPortColumns = []string{"name", "type", "addresses", "dynamic_addresses", "options", "tag", "tag_request"}
+	switchPortColumns = []string{"name", "type", "enabled", "addresses", "dynamic_addresses", "options", "tag", "tag_request"}
 	switchColumns     = []string{"name", "ports"}
 )
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/ovnleak/ovnleak/internal/desired"
 	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/nb"
@@ -31,9 +30,16 @@ func (d *Draft) admit(subnets ...leak.Subnet) error {
 	if err := d.next.domain.Admit(d.owner, subnets...); err != nil {
 		return d.next.explainNoProvider(err, subnets, records)
 	}
+	world, newPorts := d.next.World(), map[string]bool{}
 	for i, s := range subnets {
 		records[i].Leak, _ = d.next.domain.Lookup(s.ID)
-		if err := cmp.Or(d.next.checkSegment(records[i]), d.next.World().Check(records[i])); err != nil {
+		records[i] = d.next.withDelivery(records[i])
+		err := cmp.Or(d.next.checkSegment(records[i]), world.Check(records[i]))
+		if port := records[i].Handoff.Port; err == nil && port != "" && !world.Usage.LeavesBy(port) {
+			newPorts[port] = true
+			err = world.CheckRoom(0, len(newPorts))
+		}
+		if err != nil {
 			d.undoAdmission(subnets)
 			return finding.About(s.ID, err)
 		}
@@ -78,7 +84,7 @@ func (d *Draft) findSwitches(subnets []leak.Subnet) ([]ledger.Record, error) {
 				"another switch has leaks that were made when it was named %q", name)
 		case !leaked:
 			unleaked[name] = true
-			err = d.next.World().CheckRoom(len(unleaked))
+			err = d.next.World().CheckRoom(len(unleaked), 0)
 		}
 		if err != nil {
 			return nil, finding.About(s.ID, err)
@@ -111,12 +117,7 @@ func (s *State) checkSegment(r ledger.Record) error {
 }
 
 func (s *State) segments(r ledger.Record) (gateway, provider nb.Segment) {
-	return s.rows.SegmentOf(s.gatewayOf(r)), s.rows.SegmentOf(s.rows.BGPRouter().Port(r.Leak.Provider))
-}
-
-// gatewayOf returns the port of a leak's router that has its next hop.
-func (s *State) gatewayOf(r ledger.Record) nb.RouterPort {
-	return s.rows.Gateway(s.rows.TenantRouter(r.Leak, s.rows.Switch(r.SwitchUUID)), r.Leak.NextHop)
+	return s.rows.SegmentOf(s.rows.GatewayOf(r)), s.rows.SegmentOf(s.rows.BGPRouter().Port(r.Leak.Provider))
 }
 
 // explainNoProvider improves on a refusal for an unreachable gateway. Package leak
@@ -134,27 +135,11 @@ func (s *State) explainNoProvider(err error, subnets []leak.Subnet, records []le
 		if hop.Is4() != r.Leak.CIDR.Addr().Is4() {
 			continue
 		}
-		segment := s.rows.SegmentOf(s.gatewayOf(r))
+		segment := s.rows.SegmentOf(s.rows.GatewayOf(r))
 		if !s.rows.CutOff(segment) {
 			return err
 		}
 		better = finding.Refusal(leak.ErrNoProvider, joinRemedy, "its gateway %v is on %v, where the BGP router has no port", hop, segment)
 	}
 	return finding.About(refusal.SubnetID, better)
-}
-
-// relyOnGateway notes what [State.checkSegment] read of a leak's gateway.
-func (s *State) relyOnGateway(want *desired.Rows, r ledger.Record) {
-	router := s.rows.TenantRouter(r.Leak, s.rows.Switch(r.SwitchUUID))
-	switch gateway := s.rows.Gateway(router, r.Leak.NextHop); {
-	case r.Leak.GatewayLost:
-	case gateway.Row != nil:
-		want.Rechecks.Unchanged(gateway.Row, "networks")
-	case router.Row != nil:
-		want.NeedsFreshRows = true // the host may know of a gateway that is newer than the snapshot
-	default:
-		for _, name := range nb.RouterNames(r.Leak) {
-			want.Rechecks.Named(wire.Router, name, s.rows.Named(wire.Router, name)...)
-		}
-	}
 }

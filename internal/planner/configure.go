@@ -71,13 +71,14 @@ func (d *Draft) changeSettings(edit func(*leak.Settings)) (before *leak.Domain, 
 	before = next.domain.Clone()
 	settings := before.Settings.Clone()
 	edit(&settings)
+	settings.Delivery = cmp.Or(settings.Delivery, before.Settings.Delivery)
 	if err := settings.Validate(); err != nil {
 		return nil, err
 	}
 	if settings = canonical(settings); !next.lost && sameSettings(settings, before.Settings) {
 		return nil, nil
 	}
-	if next.lost && len(next.added.Ports) == 0 && before.Settings.Advertise == leak.Prefixes {
+	if next.lost && len(next.added.Ports) == 0 && before.Settings.Advertise == leak.Prefixes && !next.usage.HasHandoffs() {
 		d.warnings.Add(leak.Orphan, leak.Warning, "",
 			"the lost ledger knew whether it had added static to a provider port's redistribute list; remove that by hand after the last leak")
 	}
@@ -125,14 +126,12 @@ func (s *State) CheckProvider(name string) error {
 func (d *Draft) convert(before *leak.Domain) error {
 	next, domain := d.next, d.next.domain
 	changesMode := domain.Settings.Advertise != before.Settings.Advertise
-	if changesMode && next.recordsKnown() != nil {
+	converts := changesMode || next.Delivery() != d.base.Delivery()
+	if converts && next.recordsKnown() != nil {
 		return next.recordsKnown()
 	}
 	if changesMode && domain.Settings.Advertise == leak.Hosts && domain.Len() > 0 {
 		if err := domain.BGPRouter.Ready(domain.Settings); errors.Is(err, leak.ErrOldOVN) {
-			return err
-		}
-		if err := next.World().CheckRoom(0); err != nil {
 			return err
 		}
 	}
@@ -144,7 +143,7 @@ func (d *Draft) convert(before *leak.Domain) error {
 		}
 	}
 	d.repair(everyLeak)
-	if !changesMode {
+	if !converts || domain.Len() == 0 {
 		return nil
 	}
 	for l := range domain.All() {
@@ -152,7 +151,7 @@ func (d *Draft) convert(before *leak.Domain) error {
 			return finding.About(l.SubnetID, err)
 		}
 	}
-	return nil
+	return next.World().CheckRoom(0, 0)
 }
 
 // unlessAlready returns err, unless the same check failed before.
@@ -194,6 +193,7 @@ func describe(s leak.Settings) string {
 			parts = append(parts, part)
 		}
 	}
+	addIf(s.Delivery != 0, "delivery "+s.Delivery.String())
 	addIf(len(s.Reserved) > 0, fmt.Sprintf("reserved %v", s.Reserved))
 	for _, port := range slices.Sorted(maps.Keys(s.Providers)) {
 		parts = append(parts, fmt.Sprintf("provider %q %v", port, s.Providers[port]))

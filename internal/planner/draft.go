@@ -144,7 +144,7 @@ func (d *Draft) remove(id string) {
 
 // update changes a leak in ways that need no admission: not its prefix or switch.
 func (d *Draft) update(l leak.Leak) {
-	d.keep(ledger.Record{Leak: l, SwitchUUID: d.next.record(l.SubnetID).SwitchUUID})
+	d.keep(d.next.withDelivery(ledger.Record{Leak: l, SwitchUUID: d.next.record(l.SubnetID).SwitchUUID}))
 }
 
 // keep makes r the record of its subnet, whose prefix is known to be free.

@@ -16,6 +16,7 @@ import (
 // wrong with the rows is part of the state.
 func Load(rows *nb.Snapshot) *State {
 	s := &State{rows: rows, domain: &leak.Domain{}, usage: &desired.Usage{}}
+	s.defaultDelivery = leak.DeliveryAuto
 	routes := nb.As[nb.Route](rows.Ours(wire.StaticRoute))
 	if row := s.ledgerRow(); row == nil {
 		s.loadCopies(routes)
@@ -33,19 +34,28 @@ func Load(rows *nb.Snapshot) *State {
 		}
 	}
 	if s.lost && len(routes) > 0 {
-		s.domain.Settings = s.settingsShown()
+		s.inferSettings()
 	}
 	s.domain.BGPRouter = s.World().AdmissionView()
 	return s
 }
 
-// settingsShown returns what the rows show of lost settings. Configure starts from
-// these, so that rebuilding the ledger converts no leak by surprise.
-func (s *State) settingsShown() (shown leak.Settings) {
-	if len(s.rows.Ours(wire.RouterPort))+len(s.rows.Ours(wire.SwitchPort)) == 0 {
-		shown.Advertise = leak.Prefixes
+// inferSettings takes from the rows what they show of lost settings. Configure starts
+// from these, so that rebuilding the ledger converts no leak by surprise.
+func (s *State) inferSettings() {
+	isLink := func(port *nb.Row) bool { return port.ExternalID(ledger.MarkKind) != ledger.KindHandoff }
+	if !slices.ContainsFunc(s.rows.Ours(wire.RouterPort), isLink) && !slices.ContainsFunc(s.rows.Ours(wire.SwitchPort), isLink) {
+		s.domain.Settings.Advertise = leak.Prefixes
 	}
-	return shown
+	for l := range s.domain.All() {
+		switch needed := s.NeedsHandoff(s.rows.GatewayOf(s.Record(l.SubnetID))); {
+		case l.GatewayLost || l.Handoff == needed:
+		case l.Handoff && s.Record(l.SubnetID).Handoff.Port != "":
+			s.domain.Settings.Delivery = leak.DeliveryHandoff
+		case !s.usage.HasHandoffs():
+			s.domain.Settings.Delivery = leak.DeliveryProvider
+		}
+	}
 }
 
 func (s *State) loadHeader(keys nb.Value) {
@@ -54,10 +64,13 @@ func (s *State) loadHeader(keys nb.Value) {
 		s.unusable = finding.Refusal(leak.ErrNameTaken, "rename or delete that address set",
 			"address set %s has the ledger's name and not its keys", s.ledgerName())
 		return
-	case version != ledger.Version:
+	case version != ledger.Version1 && version != ledger.Version2:
 		s.unusable = finding.Refusal(leak.ErrLedgerVersion, "use the release that wrote it, or a later one",
-			"ledger %s has format version %.20q, and this release knows %s", s.ledgerName(), version, ledger.Version)
+			"ledger %s has format version %.20q, and this release knows up to %s", s.ledgerName(), version, ledger.Version2)
 		return
+	}
+	if keys.Get(ledger.KeyDefaultDelivery) != leak.DeliveryAuto.String() {
+		s.defaultDelivery = leak.DeliveryProvider
 	}
 	var err error
 	if text, stored := keys.Lookup(ledger.KeySettings); !stored {
@@ -68,6 +81,11 @@ func (s *State) loadHeader(keys nb.Value) {
 	if text := keys.Get(ledger.KeyAdded); text != "" {
 		if s.added.Ports, err = ledger.DecodeAdded(text); err != nil {
 			s.settingsDamage = s.unreadable(ledger.KeyAdded, err, "correct it, or remove it and check the provider ports by hand")
+		}
+	}
+	if text := keys.Get(ledger.KeyAddedToRouter); text != "" {
+		if s.added.Router, err = ledger.DecodeAddedToRouter(text); err != nil {
+			s.settingsDamage = s.unreadable(ledger.KeyAddedToRouter, err, "correct it, or remove it and check the BGP router by hand")
 		}
 	}
 }

@@ -37,6 +37,7 @@ func (d *Draft) Plan() Plan {
 		return Plan{}
 	}
 	d.clearTheWay()
+	d.followWithSiblings()
 	ids := slices.Sorted(maps.Keys(d.touched))
 	scope := desired.Scope{
 		Subnets: d.encodeRecords(ids),
@@ -45,6 +46,7 @@ func (d *Draft) Plan() Plan {
 	}
 	want := d.next.World().Produce(scope)
 	d.relyOnIntent(want, scope)
+	d.warnOfHandoffs(scope.Subnets)
 
 	w := ledgerWriter{Draft: d, txn: diff.New(d.base.rows, &want.Facts, !scope.Wide), keys: map[string]string{}}
 	w.txn.Converge(want.Ports...)

@@ -58,7 +58,8 @@ type State struct {
 
 // header is what the ledger holds besides its settings and records.
 type header struct {
-	added ledger.Additions
+	added           ledger.Additions
+	defaultDelivery leak.Delivery // what an unchosen delivery means
 
 	unusable       error // the row is not a ledger that this release may touch
 	settingsDamage error // why the settings or the additions cannot be read
@@ -103,7 +104,11 @@ func (s *State) Domain() *leak.Domain { return s.domain }
 
 // World returns what package desired needs to know.
 func (s *State) World() desired.World {
-	return desired.World{Rows: s.rows, Settings: s.domain.Settings, Added: s.added, Usage: s.usage, SettingsUnknown: s.settingsKnown() != nil}
+	return desired.World{
+		Rows: s.rows, Settings: s.domain.Settings, Added: s.added, Usage: s.usage,
+		SettingsUnknown: s.lost || s.settingsDamage != nil,
+		Upgraded:        s.domain.Settings.Delivery == 0 && s.defaultDelivery == leak.DeliveryProvider,
+	}
 }
 
 // Record returns the record of a leak in [State.Domain].

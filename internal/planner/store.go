@@ -115,6 +115,9 @@ func (w *ledgerWriter) finish(added ledger.Additions) {
 	if !maps.EqualFunc(added.Ports, w.base.added.Ports, ledger.PortAdditions.Equal) {
 		w.keys[ledger.KeyAdded] = ledger.EncodeAdded(added.Ports, row.ExternalID(ledger.KeyAdded))
 	}
+	if !added.Router.Equal(w.base.added.Router) {
+		w.keys[ledger.KeyAddedToRouter] = ledger.EncodeAddedToRouter(added.Router, row.ExternalID(ledger.KeyAddedToRouter))
+	}
 	w.next.added = added
 
 	// A fence alone creates no ledger for a router that does not exist.
@@ -126,6 +129,9 @@ func (w *ledgerWriter) finish(added ledger.Additions) {
 		row = w.create()
 	}
 	w.keys[ledger.KeyRevision] = wire.NewUUID()
+	if present := row.ExternalID(ledger.KeyVersion); w.next.formatVersion(present) != present {
+		w.keys[ledger.KeyVersion] = w.next.formatVersion(present)
+	}
 	w.txn.Edit(diff.Edit{Row: row, Column: "external_ids", Remove: nb.Set(w.dropped...), Add: nb.Map(w.keys)})
 }
 
@@ -133,7 +139,7 @@ func (w *ledgerWriter) finish(added ledger.Additions) {
 // settings, so that it stays lost until they are configured, even after its last
 // route has gone.
 func (w *ledgerWriter) create() *nb.Row {
-	w.keys[ledger.KeyVersion] = ledger.Version
+	w.keys[ledger.KeyDefaultDelivery] = w.next.defaultDelivery.String()
 	if !w.next.lost {
 		w.keys[ledger.KeySettings] = ledger.EncodeSettings(w.next.domain.Settings, "")
 	}

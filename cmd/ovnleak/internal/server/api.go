@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/neutron"
@@ -49,7 +50,7 @@ func (s advisingStore) SetLeaked(ctx context.Context, id string, leaked bool) (l
 	if err != nil {
 		err = s.advise(ctx, err)
 	}
-	return subnet, warnings, err
+	return subnet, finding.Followed(warnings), err
 }
 
 // limit gives each request a deadline, unless timeout is zero.
