@@ -73,6 +73,21 @@ func TestInMemoryServerCarriesALeakThroughItsLife(t *testing.T) {
 	}
 }
 
+func TestInMemoryServerCarriesAHandoffThroughItsLife(t *testing.T) {
+	ctx, c := t.Context(), newInMemoryCloud(t)
+	c.Uplink("bgp-lr-main", "z", "y", "x")
+	c.Bind("r-gw", "x", "y")
+	m, a := c.manager(c.nb), c.subnet("a", "10.0.1.0/24")
+	require.True(t, c.must(m.Enable(ctx, a)).Added[0].Handoff)
+	require.True(t, c.must(m.Enable(ctx, a)).Plan.Empty())
+	c.must(m.Configure(ctx, func(s *leak.Settings) { s.Advertise = leak.Prefixes }))
+	c.Bind("r-gw", "z", "x")
+	require.Len(t, c.must(m.Repair(ctx)).Changed, 1)
+	require.True(t, c.must(m.Repair(ctx)).Plan.Empty())
+	c.must(m.Disable(ctx, a.ID))
+	require.Empty(t, outsider{t, c.nb}.markedRows(wire.RouterPort))
+}
+
 func TestInMemoryServerFailsTheLoserOfARace(t *testing.T) {
 	for name, hasLedger := range map[string]bool{"to create the ledger": false, "to change the ledger": true} {
 		t.Run(name, func(t *testing.T) {

@@ -351,3 +351,29 @@ func TestCallsAreObservedAndLogged(t *testing.T) {
 	assert.Equal(t, lifecycle.Call{Method: "Check", Duration: check.Duration, Attempts: check.Attempts, Transactions: transactions, Err: refusal}, check)
 	assert.Contains(t, log.String(), "router=bgp-lr-main method=Enable")
 }
+
+// The manual promises both.
+func TestReconcileFencesEachTimeForASubnetThatShouldNotBeLeaked(t *testing.T) {
+	r := newRig(t)
+	m := r.manager(rigS)
+	_, writes := r.cost(func() {
+		for range 3 {
+			require.True(t, r.ok(m.Reconcile(t.Context(), "S2", wantingOne(rigS2, false))).Plan.Empty())
+		}
+	})
+	require.Equal(t, 3, writes)
+	r.writesNothing(func() { r.ok(m.Sync(t.Context(), wanting(rigS))) })
+}
+
+func TestApplyLeaksKeepsSettingsThatChangeMeanwhile(t *testing.T) {
+	r := newRig(t)
+	m := r.manager(rigS)
+	r.db.BeforeCommit(func() {
+		r.ok(r.manager().Configure(t.Context(), func(s *leak.Settings) { s.DiscardWithoutGateway = true }))
+	})
+	r.ok(m.ApplyLeaks(t.Context(), []leak.Subnet{rigS2}))
+	settings, err := m.Settings(t.Context())
+	require.NoError(t, err)
+	require.True(t, settings.DiscardWithoutGateway)
+	require.Equal(t, []string{"S2"}, r.leaked())
+}

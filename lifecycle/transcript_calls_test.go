@@ -103,6 +103,9 @@ func (s *script) change(m *lifecycle.Manager, verb string, args []string) change
 		"configure": func(ctx context.Context) (lifecycle.Result, error) {
 			return m.Configure(ctx, func(settings *leak.Settings) { require.Empty(s.t, s.editSettings(settings, args)) })
 		},
+		"apply-leaks": func(ctx context.Context) (lifecycle.Result, error) {
+			return m.ApplyLeaks(ctx, mapEach(args, s.subnet))
+		},
 		"apply": func(ctx context.Context) (lifecycle.Result, error) {
 			var settings leak.Settings
 			ids := s.editSettings(&settings, args)
@@ -134,6 +137,8 @@ func (s *script) editSettings(settings *leak.Settings, args []string) (others []
 			others = append(others, arg)
 		case name == "advertise":
 			require.NoError(s.t, settings.Advertise.UnmarshalText([]byte(value)))
+		case name == "delivery":
+			require.NoError(s.t, settings.Delivery.UnmarshalText([]byte(value)))
 		case name == "reserved":
 			settings.Reserved = mapEach(commaList(value), netip.MustParsePrefix)
 		case name == "whole-networks-only":
@@ -183,6 +188,9 @@ func (s *script) describeRefusal(err error) string {
 
 func describeLeak(l leak.Leak) string {
 	text := fmt.Sprintf("%s %v on %s via %s at %v, owner %s", l.SubnetID, l.CIDR, l.Switch, l.RouterID, l.NextHop, l.Owner)
+	if l.Handoff {
+		text += ", by handoff"
+	}
 	if l.GatewayLost {
 		text += ", gateway lost"
 	}

@@ -46,6 +46,10 @@ func (s *script) build(verb string, args []string) bool {
 		s.cloud.DeleteSwitch(args[0])
 	case "delete-router":
 		s.cloud.DeleteRouter(args[0])
+	case "uplink":
+		s.cloud.Uplink(args[0], args[1:]...)
+	case "bind":
+		s.cloud.Bind(args[0], args[1:]...)
 	case "wipe-routes":
 		s.cloud.WipeRoutes(args[0])
 	default:
@@ -118,6 +122,8 @@ func (s *script) observe(verb string, args []string) bool {
 		}
 	case "trace":
 		s.printf("%v", s.fake().Trace(s.identity.router, netip.MustParseAddr(args[0])))
+	case "trace-from":
+		s.printf("%v", s.fake().TraceFrom(args[0], s.identity.router, netip.MustParseAddr(args[1])))
 	case "ovn-version":
 		s.fake().SetVersion(strings.Join(args, ""))
 	default:

@@ -1,0 +1,134 @@
+package audit_test
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ovnleak/ovnleak/internal/audit"
+	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/nb/nbtest"
+	"github.com/ovnleak/ovnleak/internal/planner"
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+var s6 = nbtest.Subnet("S6", "2001:db8:1::/64", "N", "R", "2001:db8::10")
+
+func leakWith(t *testing.T, c *nbtest.Cloud, settings leak.Settings, subnets ...leak.Subnet) {
+	draft := planner.Load(c.Snapshot()).Draft("owner")
+	require.NoError(t, draft.Apply(func(s *leak.Settings) { *s = settings }, subnets))
+	c.Do(draft.Plan().Operations()...)
+}
+
+func findings(c *nbtest.Cloud) (found []string) {
+	for _, f := range audit.Findings(planner.Load(c.Snapshot())) {
+		found = append(found, fmt.Sprint(f.Severity, " ", f.Code))
+	}
+	return found
+}
+
+func distributedFloatingIP(c *nbtest.Cloud) {
+	c.FloatingIP("R", "203.0.113.50", "10.0.1.5")
+	nat := c.Snapshot().Table(wire.NAT)[0]
+	c.Set(nat, "external_mac", "0a:00:00:00:00:50")
+	c.Set(nat, "logical_port", "P")
+}
+
+func TestEachFaultOfAHandoffIsOneFinding(t *testing.T) {
+	for name, tc := range map[string]struct {
+		spoil func(*nbtest.Cloud)
+		want  []string
+	}{
+		"nothing":       {func(*nbtest.Cloud) {}, nil},
+		"other chassis": {func(c *nbtest.Cloud) { c.Bind("R-gw", "b", "a") }, []string{"broken HandoffOutOfStep"}},
+		"another MAC":   {func(c *nbtest.Cloud) { c.Set(c.Row(wire.RouterPort, "R-gw"), "mac", "0a:00:00:00:00:01") }, []string{"broken HandoffOutOfStep"}},
+		"no gateway":    {func(c *nbtest.Cloud) { c.SetGateway("R") }, []string{"broken GatewayLost"}},
+		"another tenant has its address, and gets no traffic": {func(c *nbtest.Cloud) {
+			c.SetGateway("R")
+			c.SetGateway("R2", "203.0.113.10/24")
+		}, []string{"broken GatewayLost"}},
+		"the option is wiped": {func(c *nbtest.Cloud) {
+			c.SetKey(c.Row(wire.Router, nbtest.Router), "options", "dynamic_neigh_routers", "")
+		}, []string{"warning RowAltered"}},
+		"the pin is wiped":          {func(c *nbtest.Cloud) { c.Set(c.Row(wire.StaticRoute, "0.0.0.0/0"), "output_port") }, []string{"broken RowMissing"}},
+		"our route says dst-ip":     {func(c *nbtest.Cloud) { c.Set(c.Row(wire.StaticRoute, "10.0.1.0/24"), "policy", "dst-ip") }, nil},
+		"our route says src-ip":     {func(c *nbtest.Cloud) { c.Set(c.Row(wire.StaticRoute, "10.0.1.0/24"), "policy", "src-ip") }, []string{"critical RowAltered"}},
+		"a central floating IP":     {func(c *nbtest.Cloud) { c.FloatingIP("R", "203.0.113.50", "10.0.1.5") }, nil},
+		"a distributed floating IP": {distributedFloatingIP, []string{"warning DistributedFloatingIP"}},
+	} {
+		c := nbtest.New(t)
+		c.Spread()
+		leakWith(t, c, leak.Settings{Advertise: leak.Prefixes}, nbtest.S)
+		tc.spoil(c)
+		assert.Equal(t, tc.want, findings(c), name)
+	}
+}
+
+func TestProviderDeliveryIsReportedOnceTheCloudHasSeveralChassis(t *testing.T) {
+	for name, tc := range map[string]struct {
+		delivery leak.Delivery
+		upgraded bool
+		want     string
+	}{
+		"auto":     {0, false, "^broken ProviderDelivery: .*run a repair"},
+		"upgraded": {0, true, "^broken ProviderDelivery: .*set delivery to auto"},
+		"chosen":   {leak.DeliveryProvider, false, "^warning ProviderDelivery: .*set delivery to auto"},
+	} {
+		c := nbtest.New(t)
+		distributedFloatingIP(c)
+		leakWith(t, c, leak.Settings{Delivery: tc.delivery, Advertise: leak.Prefixes}, nbtest.S, nbtest.S2)
+		require.Empty(t, findings(c), name)
+		if tc.upgraded {
+			c.SetKey(c.Row(wire.AddressSet, ledger.Name(nbtest.Router)), "external_ids", ledger.KeyDefaultDelivery, "")
+		}
+		c.Uplink(nbtest.Router, "a", "b")
+		assert.Len(t, findings(c), 2, "%s: that and the floating IP", name)
+		assert.Regexp(t, tc.want, audit.Findings(planner.Load(c.Snapshot()))[0].String(), name)
+	}
+}
+
+func TestOnlyIPv6ByTheProviderPortNeedsNeighboursToAge(t *testing.T) {
+	c := nbtest.New(t)
+	age := func(seconds string) { c.SetKey(c.Row(wire.Router, nbtest.Router), "options", nb.OptMACAge, seconds) }
+	age("0")
+	leakWith(t, c, leak.Settings{Advertise: leak.Prefixes}, nbtest.S)
+	assert.Empty(t, findings(c))
+	leakWith(t, c, leak.Settings{Advertise: leak.Prefixes}, s6)
+	assert.Equal(t, []string{"warning NeighbourAgeing"}, findings(c))
+	age("300")
+	assert.Empty(t, findings(c))
+	age("0")
+	leakWith(t, c, leak.Settings{Advertise: leak.Prefixes, Delivery: leak.DeliveryHandoff}, s6)
+	assert.Empty(t, findings(c))
+}
+
+func TestAGatewayOnAnotherSegmentIsNamedAsTheCause(t *testing.T) {
+	c := nbtest.New(t)
+	leakWith(t, c, leak.Settings{Advertise: leak.Prefixes}, nbtest.S)
+	c.SetKey(c.Row(wire.SwitchPort, "public-localnet"), "options", "network_name", "physnet2")
+	assert.Equal(t, []string{"broken NoProvider"}, findings(c))
+}
+
+func TestAdvertisedRoutesAreHeldAgainstTheLeaks(t *testing.T) {
+	c := nbtest.New(t)
+	leakWith(t, c, leak.Settings{}, nbtest.S)
+	southbound := []ovsdb.OperationResult{{Rows: []ovsdb.Row{{"_uuid": "bgp"}}}, {}}
+	for prefix, datapath := range map[string]string{"10.0.1.1": "bgp", "10.0.1.5": "another", "10.0.2.1": "bgp", "203.0.113.1": "bgp"} {
+		southbound[1].Rows = append(southbound[1].Rows, ovsdb.Row{"datapath": datapath, "ip_prefix": prefix})
+	}
+	provider := []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24")}
+	networks := []leak.Network{{Type: "flat", CIDRs: provider}, {Type: leak.Geneve, CIDRs: append(provider, nbtest.S2.CIDR)}}
+
+	got, err := audit.CompareAdvertised(planner.Load(c.Snapshot()), networks, southbound)
+	require.NoError(t, err)
+	assert.Equal(t, []int{2, 1}, []int{got.Needed, got.Present})
+	require.Len(t, got.Findings, 2)
+	assert.Contains(t, got.Findings[0].Message, "does not advertise 10.0.1.5/32;")
+	assert.Contains(t, got.Findings[1].Message, "advertises 10.0.2.1/32, which")
+}

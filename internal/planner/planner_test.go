@@ -1,0 +1,131 @@
+package planner_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/nb/nbtest"
+	"github.com/ovnleak/ovnleak/internal/planner"
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+func TestAutoHandsOffOnlyWhereProviderDeliveryWouldLoseTraffic(t *testing.T) {
+	for name, tc := range map[string]struct {
+		change  func(cloud)
+		handoff bool
+	}{
+		"several chassis":                   {func(cloud) {}, true},
+		"one chassis":                       {func(c cloud) { c.Bind("bgp-uplink-b"); c.Bind("bgp-uplink-c") }, false},
+		"an unbound gateway":                {func(c cloud) { c.Bind("R-gw") }, false},
+		"no localnet port":                  {func(c cloud) { c.DeletePort("public", "public-localnet") }, false},
+		"no rows of a router":               {func(c cloud) { c.DeleteRouter("R") }, false},
+		"a ledger that predates deliveries": {func(c cloud) { c.SetKey(c.ledger(), "external_ids", ledger.KeyDefaultDelivery, "") }, false},
+	} {
+		c := newCloud(t)
+		spread(c)
+		tc.change(c)
+		assert.Equal(t, tc.handoff, c.commit(enableS).Outcome().Added[0].Handoff, name)
+		assert.Equal(t, tc.handoff, c.ledger().ExternalID(ledger.KeyVersion) == ledger.Version2, name)
+	}
+}
+
+func TestAStrayRouteInALeaksWayIsPutRightWithIt(t *testing.T) {
+	c := newCloud(t)
+	c.commit(prefixes, enable(s2))
+	c.Set(c.route("10.0.2.0/24"), "ip_prefix", "10.0.1.0/24")
+	c.commit(enableS)
+	assert.Equal(t, "203.0.113.10", c.route("10.0.1.0/24").Text("nexthop"))
+	assert.Equal(t, "203.0.113.20", c.route("10.0.2.0/24").Text("nexthop"))
+}
+
+func TestOrphansWithOnePrefixGoBeforeAPortAdvertisesThem(t *testing.T) {
+	c := newCloud(t)
+	c.commit(prefixes)
+	for _, id := range []string{"x", "y"} {
+		c.Add(c.bgp(), wire.StaticRoute, nb.Columns{
+			"ip_prefix": nb.Set("192.0.2.0/24"), "nexthop": nb.Set("203.0.113.9"),
+			"external_ids": nb.Map(map[string]string{ledger.MarkRouter: nbtest.Router, ledger.MarkSubnet: id}),
+		})
+	}
+	c.commit(enableS)
+	assert.Len(t, c.Snapshot().Ours(wire.StaticRoute), 1)
+}
+
+// Random calls, each planned from the state that the last one predicted, meet random
+// changes of the cloud. A repair must then carry every leak from every chassis, and
+// ending the leaks must leave the cloud as it was.
+func TestHandoffsFollowWhateverTheCloudDoes(t *testing.T) {
+	subnets := []leak.Subnet{s, s2, nbtest.Subnet("S6", "2001:db8:1::/64", "N", "R", "2001:db8::10")}
+	chassis := []string{"a", "b", "c"}
+	for seed := range uint64(12) {
+		c, random := newCloud(t), rand.New(rand.NewPCG(seed, 0))
+		c.Spread()
+		pristine := func() string {
+			return fmt.Sprint(c.bgp().Get("options"), c.bgp().Get("ports"), c.bgp().Get("static_routes"), c.route("0.0.0.0/0").Encode(), c.port(nbtest.Provider).Encode())
+		}
+		before, state := pristine(), c.state()
+		run := func(do call) {
+			plan := c.plan(state, do)
+			rechecks, vouched := plan.Rechecks()
+			if _, err := c.Try(append(rechecks, plan.Guards()...)...); err != nil || !vouched {
+				plan = c.plan(c.state(), do)
+			}
+			c.Do(plan.Operations()...)
+			state = plan.Next()
+			require.False(t, slices.ContainsFunc(c.DB.Routes(nbtest.Router), func(p netip.Prefix) bool { return p.Bits() == 0 }), "seed %d", seed)
+		}
+		for range 25 {
+			subnet := subnets[random.IntN(len(subnets))]
+			gateway := subnet.Router.ID + "-gw"
+			random.Shuffle(len(chassis), func(i, j int) { chassis[i], chassis[j] = chassis[j], chassis[i] })
+			switch random.IntN(8) {
+			case 0, 1:
+				run(enable(subnet))
+				c.requireCarried(subnet.ID, state)
+			case 2:
+				run(disable(subnet.ID))
+			case 3:
+				run(configure(leak.Settings{Advertise: leak.Advertise(random.IntN(2)), Delivery: leak.Delivery(1 + random.IntN(3))}))
+			case 4:
+				c.Bind(gateway, chassis[:1+random.IntN(3)]...)
+			case 5:
+				c.Group(gateway, map[string]int{chassis[0]: 5, chassis[1]: 5})
+			case 6:
+				c.Set(c.port(gateway), "mac", fmt.Sprintf("0a:00:00:00:%02x:%02x", random.IntN(256), random.IntN(256)))
+			default:
+				run(repair)
+				require.True(t, c.plan(state, repair).Empty(), "seed %d: the predicted state needs another repair", seed)
+				for l := range state.Domain().All() {
+					c.requireCarried(l.SubnetID, state)
+				}
+			}
+		}
+		run(disable("S", "S2", "S6"))
+		assert.Equal(t, before, pristine(), "seed %d", seed)
+		assert.Empty(t, c.Snapshot().Ours(wire.SwitchPort), "seed %d", seed)
+	}
+}
+
+// requireCarried checks that a leak's traffic reaches its router's interface: from
+// every chassis, unless provider delivery was chosen.
+func (c cloud) requireCarried(subnetID string, state *planner.State) {
+	c.t.Helper()
+	l := state.Record(subnetID).Leak
+	entries := []string{"a", "b", "c"}
+	if state.Delivery() == leak.DeliveryProvider {
+		entries = c.Snapshot().Chassis(nb.RouterPort{Row: c.port(l.RouterID + "-gw")})[:1]
+	}
+	for _, entry := range entries {
+		path := c.DB.TraceFrom(entry, nbtest.Router, l.CIDR.Addr().Next())
+		require.Equal(c.t, l.RouterID+"-"+l.Switch, path.Port, "from %s: %v", entry, path)
+	}
+}

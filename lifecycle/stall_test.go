@@ -1,0 +1,123 @@
+package lifecycle_test
+
+import (
+	"net/netip"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ovnleak/ovnleak/internal/lab"
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/lifecycle"
+	"github.com/ovnleak/ovnleak/ovnfake"
+)
+
+// These run on real OVN, which fails a test that stalls its northd.
+
+const mainProvider = mainRouter + "-provider"
+
+func startForStalls(t *testing.T, settings leak.Settings) (*lab.OVN, *lifecycle.Manager) {
+	t.Parallel()
+	ovn := lab.Start(t, lab.Options{})
+	nb := ovn.Client(t)
+	cloud := ovnfake.NewCloud(t, nb)
+	cloud.BGPRouter(mainRouter, "203.0.113.1/24")
+	cloud.Router("R", "203.0.113.10/24")
+	cloud.Switch("N")
+	cloud.Attach("R", "N", "10.0.1.1/24")
+	cloud.Port("N", "P", "10.0.1.5")
+	m, err := lifecycle.New(nb, lifecycle.Config{})
+	require.NoError(t, err)
+	settings.SkipVersionCheck = true // which must skip none of these checks
+	_, err = m.Apply(t.Context(), settings, nil)
+	require.NoError(t, err)
+	return ovn, m
+}
+
+// mergesRoutes reports whether northd survives two equal static routes.
+func mergesRoutes(ovn *lab.OVN) bool { return ovn.AdvertisesHosts() && ovn.Version != "25.09.0" }
+
+func TestARepairDoesNotRepeatARouteThatWasPutBackByHand(t *testing.T) {
+	ovn, m := startForStalls(t, leak.Settings{Advertise: leak.Prefixes})
+	_, err := m.Enable(t.Context(), rigS)
+	require.NoError(t, err)
+	ovn.NBCtl(t, "lr-route-del", mainRouter, "10.0.1.0/24")
+	ovn.NBCtl(t, "lr-route-add", mainRouter, "10.0.1.0/24", "203.0.113.10", mainProvider)
+	theirs := ovn.NBCtl(t, "--bare", "--columns=_uuid", "list", wire.StaticRoute)
+
+	_, err = m.Repair(t.Context())
+	require.NoError(t, err)
+	assert.False(t, ovn.Stalled(t))
+	assert.Contains(t, ovn.Advertised(t, mainRouter), rigS.CIDR)
+	findings, err := m.Audit(t.Context())
+	require.NoError(t, err)
+	assert.Contains(t, findings[0].Message, theirs)
+}
+
+func TestARouteInAnotherTableIsNotRepeated(t *testing.T) {
+	ovn, m := startForStalls(t, leak.Settings{Advertise: leak.Prefixes})
+	ovn.NBCtl(t, "--route-table=other", "lr-route-add", mainRouter, "10.0.1.0/24", "203.0.113.9", mainProvider)
+	_, err := m.Enable(t.Context(), rigS)
+	if mergesRoutes(ovn) {
+		require.NoError(t, err)
+	} else {
+		require.ErrorIs(t, err, leak.ErrStallsNorthd)
+	}
+	assert.False(t, ovn.Stalled(t))
+}
+
+func TestEqualCostRoutesAreNotAdvertisedTwice(t *testing.T) {
+	ovn, m := startForStalls(t, leak.Settings{Advertise: leak.Prefixes})
+	for _, hop := range []string{"203.0.113.253", "203.0.113.254"} {
+		ovn.NBCtl(t, "--ecmp", "lr-route-add", mainRouter, "198.51.100.0/24", hop)
+	}
+	_, err := m.Enable(t.Context(), rigS)
+	if mergesRoutes(ovn) {
+		require.NoError(t, err)
+		require.Contains(t, ovn.Advertised(t, mainRouter), rigS.CIDR)
+	} else {
+		require.ErrorIs(t, err, leak.ErrOldOVN)
+		require.ErrorContains(t, err, "198.51.100.0/24")
+		require.Equal(t, []netip.Prefix{netip.MustParsePrefix("203.0.113.1/32")}, ovn.Advertised(t, mainRouter))
+	}
+}
+
+func TestARepairEndsAStallThatTheirRouteBegan(t *testing.T) {
+	ovn, m := startForStalls(t, leak.Settings{Advertise: leak.Prefixes})
+	ovn.AllowStall()
+	_, err := m.Enable(t.Context(), rigS)
+	require.NoError(t, err)
+	ovn.NBCtl(t, "--ecmp", "lr-route-add", mainRouter, "10.0.1.0/24", "203.0.113.9")
+	require.Equal(t, !mergesRoutes(ovn), ovn.Stalled(t))
+	_, err = m.Repair(t.Context())
+	require.NoError(t, err)
+	assert.False(t, ovn.Stalled(t))
+}
+
+func TestAPortThatListsAnAddressTwiceGetsNoLink(t *testing.T) {
+	ovn, m := startForStalls(t, leak.Settings{})
+	ovn.AllowStall()
+	once := []string{"lsp-set-addresses", "P", "0a:00:00:00:00:01 10.0.1.5"}
+	twice := append(once, "0a:00:00:00:00:02 10.0.1.5")
+
+	ovn.NBCtl(t, twice...)
+	_, err := m.Enable(t.Context(), rigS)
+	require.ErrorIs(t, err, leak.ErrStallsNorthd)
+	require.False(t, ovn.Stalled(t))
+
+	// If the port comes later, that is critical, and a repair takes the link away.
+	ovn.NBCtl(t, once...)
+	_, err = m.Enable(t.Context(), rigS)
+	require.NoError(t, err)
+	ovn.NBCtl(t, twice...)
+	require.Equal(t, ovn.AdvertisesHosts(), ovn.Stalled(t))
+	findings, err := m.Audit(t.Context())
+	require.NoError(t, err)
+	require.Len(t, findings, 1)
+	assert.Regexp(t, `^critical StallsNorthd: .*port "P" lists the address 10\.0\.1\.5 twice`, findings[0].String())
+	_, err = m.Repair(t.Context())
+	require.NoError(t, err)
+	assert.False(t, ovn.Stalled(t))
+}
