@@ -27,6 +27,8 @@
 //   - A host without one calls Enable and Disable, tells Handle of its events,
 //     and calls Repair at start and every few minutes.
 //
+// With several chassis, also call Repair or Sync when a gateway moves: see leak.Delivery.
+//
 // Audit says what an operator should know, and DryRun plans without writing.
 //
 // # Errors

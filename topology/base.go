@@ -11,7 +11,8 @@ type Base struct {
 	// VLAN is its tag. Zero means none.
 	VLAN int
 	// Addresses are the router's own on that network, such as 203.0.113.1/24:
-	// the tenant routers' default gateway in each family.
+	// the tenant routers' default gateway in each family. No physical router may
+	// have one of them.
 	Addresses []netip.Prefix
 	// VRF is the kernel table that ovn-controller fills with the routes. OVN
 	// before 26.03 may go by the router's tunnel key, so there that is requested

@@ -22,6 +22,8 @@ func newInitCommand(a *app) *cobra.Command {
 routers have their gateways. If the router exists it is left alone, even
 if it differs from the flags. Its uplink to the fabric is yours to add.
 
+The address becomes the router's own. Never give that of a physical router.
+
 To correct a mistake, delete the router with ovn-nbctl lr-del, run init again,
 add the uplink again, and run repair to restore any leaks.`,
 		Example: `  ovnleak init --physical-network physnet1 --address 203.0.113.1/24
