@@ -50,11 +50,12 @@ var core = map[string][]string{
 
 // optional lists the packages that a host can do without.
 var optional = map[string][]string{
-	"neutron": {module + "leak", module + "lifecycle", ovsdb, wire, finding, nb, pace},
-	"evpn":    {ovsdb, wire},
-	"speaker": {module + "evpn", module + "neutron", module + "lifecycle", wire, pace, gobgp},
-	"restapi": {module + "leak", module + "lifecycle"},
-	"frr":     {module + "leak", netipx},
+	"neutron":   {module + "leak", module + "lifecycle", ovsdb, wire, finding, nb, pace},
+	"evpn":      {ovsdb, wire},
+	"speaker":   {module + "evpn", module + "neutron", module + "lifecycle", wire, pace, gobgp},
+	"restapi":   {module + "leak", module + "lifecycle"},
+	"ovsclient": {ovsdb, wire, "github.com/cenkalti/backoff/v4", "github.com/go-faster/jx"},
+	"frr":       {module + "leak", netipx},
 }
 
 func TestPackagesImportOnlyWhatIsBelowThem(t *testing.T) {

@@ -3,6 +3,7 @@ package evpn_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"slices"
 	"strings"
@@ -16,8 +17,9 @@ import (
 
 	"github.com/ovnleak/ovnleak/evpn"
 	"github.com/ovnleak/ovnleak/internal/lab"
-	"github.com/ovnleak/ovnleak/internal/ovsconn"
+	"github.com/ovnleak/ovnleak/internal/watch"
 	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
 const (
@@ -35,7 +37,7 @@ var chassisNames = []string{"c1", "c2", "g1", "g2"}
 type cloud struct {
 	*lab.OVN
 	t       testing.TB
-	sb      *ovsconn.Conn
+	sb      *ovsclient.Conn
 	chassis map[string]string // UUIDs by name
 }
 
@@ -65,8 +67,8 @@ func plug(router, sw, port, addresses string) string {
 		-- lsp-set-addresses to-%[3]s router -- lsp-set-options to-%[3]s router-port=%[3]s nat-addresses=router`, router, sw, port, addresses)
 }
 
-func (c *cloud) dial() *ovsconn.Conn {
-	sb, err := ovsconn.Dial(c.t.Context(), ovsconn.Options{Address: c.SB, Database: ovsconn.Southbound, Reconnect: true})
+func (c *cloud) dial() *ovsclient.Conn {
+	sb, err := ovsclient.Dial(c.t.Context(), ovsclient.Options{Address: c.SB, Database: ovsclient.Southbound, Reconnect: true})
 	require.NoError(c.t, err)
 	c.t.Cleanup(sb.Close)
 	return sb
@@ -133,7 +135,7 @@ type agent struct {
 	notReady, cutOff, stalled atomic.Bool
 	refused                   atomic.Pointer[netip.Prefix]
 
-	sb   *ovsconn.Conn
+	sb   *ovsclient.Conn
 	next evpn.Announcer // optional
 	stop func()
 }
@@ -195,7 +197,7 @@ func config(chassis string) evpn.Config {
 // start runs an agent until the test ends, and returns after its first read.
 func (c *cloud) start(chassis string, changes ...func(*agent, *evpn.Config)) *agent {
 	a, cfg := &agent{sb: c.dial()}, config(chassis)
-	cfg.Watch = a.sb.WatchSelects
+	cfg.Watch = watch.Func(a.sb, slog.New(slog.DiscardHandler))
 	cfg.Observe = func(s evpn.Status) { a.status.Store(&s) }
 	cfg.Ready = func(context.Context) error {
 		if a.notReady.Load() {

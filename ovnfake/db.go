@@ -16,6 +16,8 @@ type DB struct {
 	faults faults
 	stats  Stats
 	model  *network // of the present rows; nil until someone asks
+
+	streams []*stream
 }
 
 // Stats counts the transactions of a [DB].
@@ -87,6 +89,7 @@ func (db *DB) serve(requests []request, writes bool) ([]reply, error) {
 	if tx.changed() {
 		db.stats.Writes++
 		db.model = nil
+		db.publish(tx.original)
 	}
 	return replies, armed.loseReply
 }

@@ -1,6 +1,7 @@
 package ovnfake
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -54,6 +55,10 @@ type (
 		column string
 	}
 )
+
+func (k rowKey) compare(other rowKey) int {
+	return cmp.Or(cmp.Compare(k.table, other.table), cmp.Compare(k.uuid, other.uuid))
+}
 
 // An index maps a key to a set of values.
 type index[K, V comparable] map[K]map[V]struct{}

@@ -20,7 +20,7 @@ const (
 // With "" it reports none, and behaves like the newest.
 //
 // It adds the NB_Global row if there is none. It is not a transaction: it meets
-// no fault and is not counted.
+// no fault and is not counted. Streams do hear of it.
 func (db *DB) SetVersion(v string) {
 	db.mu.Lock()
 	defer db.mu.Unlock()
@@ -32,8 +32,10 @@ func (db *DB) SetVersion(v string) {
 	if v != "" {
 		options = options.with(datum{{versionOption, v + versionSuffix}})
 	}
-	db.store.put(rowKey{globalTable, global.uuid()}, global.with(row{"options": options}))
+	tx := db.store.begin()
+	tx.write(rowKey{globalTable, global.uuid()}, global.with(row{"options": options}))
 	db.model = nil
+	db.publish(tx.original)
 }
 
 // global returns the NB_Global row, or nil.

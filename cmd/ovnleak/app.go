@@ -15,10 +15,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/ovnleak/ovnleak/internal/nb"
-	"github.com/ovnleak/ovnleak/internal/ovsconn"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
+	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
 // app is what every command shares: the global flags and the output streams.
@@ -66,12 +66,12 @@ func (s *seconds) Set(text string) error {
 }
 
 // northbound returns how to reach the Northbound database.
-func (a *app) northbound() (ovsconn.Options, error) {
+func (a *app) northbound() (ovsclient.Options, error) {
 	addr := address(a.flags.Lookup("nb"), "OVN_NB_DB")
 	if addr == "" {
-		return ovsconn.Options{}, usagef("no Northbound database: pass --nb ADDRESS or set OVN_NB_DB, to something like unix:/run/ovn/ovnnb_db.sock or ssl:HOST:6641")
+		return ovsclient.Options{}, usagef("no Northbound database: pass --nb ADDRESS or set OVN_NB_DB, to something like unix:/run/ovn/ovnnb_db.sock or ssl:HOST:6641")
 	}
-	return a.database(ovsconn.Northbound, addr), nil
+	return a.database(ovsclient.Northbound, addr), nil
 }
 
 // address returns a flag's value if it was given, and else the variable's. So
@@ -84,8 +84,8 @@ func address(flag *pflag.Flag, variable string) string {
 }
 
 // database returns how to reach either database at an address.
-func (a *app) database(name, addr string) ovsconn.Options {
-	return ovsconn.Options{
+func (a *app) database(name, addr string) ovsclient.Options {
+	return ovsclient.Options{
 		Address: addr, Database: name, AnyMember: a.noLeaderOnly,
 		PrivateKey: a.privateKey, Certificate: a.certificate, CACert: a.caCert,
 	}
@@ -150,7 +150,7 @@ func (a *app) dial(ctx context.Context, work func(context.Context, session) erro
 		return err
 	}
 	return a.inTime(ctx, func(ctx context.Context) error {
-		conn, err := ovsconn.Dial(ctx, options)
+		conn, err := ovsclient.Dial(ctx, options)
 		if err != nil {
 			return err
 		}

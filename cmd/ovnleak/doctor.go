@@ -11,11 +11,11 @@ import (
 
 	"github.com/ovnleak/ovnleak/internal/audit"
 	"github.com/ovnleak/ovnleak/internal/nb"
-	"github.com/ovnleak/ovnleak/internal/ovsconn"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/neutron"
+	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
 func init() { commands = append(commands, newDoctorCommand) }
@@ -95,7 +95,7 @@ func (a *app) diagnose(ctx context.Context, s session, sbAddress string) ([]diag
 }
 
 func (a *app) auditSouthbound(ctx context.Context, s session, addr string) ([]leak.Finding, error) {
-	sb, err := ovsconn.Dial(ctx, a.database(ovsconn.Southbound, addr))
+	sb, err := ovsclient.Dial(ctx, a.database(ovsclient.Southbound, addr))
 	if err != nil {
 		return nil, fmt.Errorf("--sb: %w", err)
 	}

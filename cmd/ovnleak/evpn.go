@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ovnleak/ovnleak/evpn"
-	"github.com/ovnleak/ovnleak/internal/ovsconn"
+	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
 func init() { commands = append(commands, newEVPNCommand) }
@@ -30,12 +30,12 @@ This is control plane only. OVN and the host must deliver the traffic.`,
 }
 
 // southbound returns how to reach the database that cmd's --sb names.
-func (a *app) southbound(cmd *cobra.Command) (ovsconn.Options, error) {
+func (a *app) southbound(cmd *cobra.Command) (ovsclient.Options, error) {
 	addr := address(cmd.Flag("sb"), "OVN_SB_DB")
 	if addr == "" {
-		return ovsconn.Options{}, usagef("no Southbound database: pass --sb ADDRESS or set OVN_SB_DB, to something like unix:/run/ovn/ovnsb_db.sock or ssl:HOST:6642")
+		return ovsclient.Options{}, usagef("no Southbound database: pass --sb ADDRESS or set OVN_SB_DB, to something like unix:/run/ovn/ovnsb_db.sock or ssl:HOST:6642")
 	}
-	return a.database(ovsconn.Southbound, addr), nil
+	return a.database(ovsclient.Southbound, addr), nil
 }
 
 func newEVPNRoutesCommand(a *app) *cobra.Command {
@@ -97,8 +97,8 @@ Reasons:
 	return cmd
 }
 
-func readVerdicts(ctx context.Context, options ovsconn.Options, router string) ([]evpn.Verdict, error) {
-	sb, err := ovsconn.Dial(ctx, options)
+func readVerdicts(ctx context.Context, options ovsclient.Options, router string) ([]evpn.Verdict, error) {
+	sb, err := ovsclient.Dial(ctx, options)
 	if err != nil {
 		return nil, err
 	}

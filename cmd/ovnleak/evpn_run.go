@@ -13,7 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ovnleak/ovnleak/evpn"
-	"github.com/ovnleak/ovnleak/internal/ovsconn"
+	"github.com/ovnleak/ovnleak/internal/watch"
+	"github.com/ovnleak/ovnleak/ovsclient"
 	"github.com/ovnleak/ovnleak/speaker"
 )
 
@@ -49,14 +50,14 @@ it ends, or when it has not read the database for --withdraw-after.`,
 		}
 		return bgp.run(cmd.Context(), a, true, func(ctx context.Context, d daemon) error {
 			options.Reconnect, options.Logger = true, d.log
-			sb, err := ovsconn.Dial(ctx, options)
+			sb, err := ovsclient.Dial(ctx, options)
 			if err != nil {
 				return err
 			}
 			defer sb.Close()
 			metrics := &agentCollector{}
 			d.metrics.MustRegister(metrics)
-			config.Watch, config.Observe, config.Logger = sb.WatchSelects, metrics.observe, d.log
+			config.Watch, config.Observe, config.Logger = watch.Func(sb, d.log), metrics.observe, d.log
 			agent, err := evpn.NewAgent(sb, d.speaker, config)
 			if err != nil {
 				return &usageError{err}

@@ -6,9 +6,9 @@ import (
 	"io"
 	"strings"
 
-	"github.com/ovnleak/ovnleak/internal/ovsconn"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/neutron"
+	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
 const (
@@ -31,7 +31,7 @@ func exitCode(err error) int {
 	switch {
 	case err == nil:
 		return exitDone
-	case errors.As(err, &usage), errors.Is(err, ovsconn.ErrOptions):
+	case errors.As(err, &usage), errors.Is(err, ovsclient.ErrOptions):
 		return exitUsage
 	case errors.Is(err, leak.ErrConflict):
 		return exitConflict

@@ -13,9 +13,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/spf13/cobra"
 
-	"github.com/ovnleak/ovnleak/internal/ovsconn"
+	"github.com/ovnleak/ovnleak/internal/watch"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/neutron"
+	"github.com/ovnleak/ovnleak/ovsclient"
 	"github.com/ovnleak/ovnleak/speaker"
 )
 
@@ -103,9 +104,9 @@ withdraws the routes, unless --graceful-restart is set.
 	return cmd
 }
 
-func followCloud(ctx context.Context, options ovsconn.Options, d daemon, asked speaker.Rules) error {
+func followCloud(ctx context.Context, options ovsclient.Options, d daemon, asked speaker.Rules) error {
 	observe := speakerMetrics(d.metrics)
-	nb, err := ovsconn.Dial(ctx, options)
+	nb, err := ovsclient.Dial(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -118,14 +119,14 @@ func followCloud(ctx context.Context, options ovsconn.Options, d daemon, asked s
 	if err != nil {
 		return err
 	}
-	wake, err := nb.Watch(ctx, speaker.Watched())
+	wake, err := watch.Func(nb, d.log)(ctx, watch.Selects(speaker.Watched())...)
 	if err != nil {
 		return err
 	}
 	return speaker.NewFollower(nb, d.speaker, speaker.FollowerConfig{Rules: rules, Wake: wake, Logger: d.log, Observe: observe}).Run(ctx)
 }
 
-func awaitCloud(ctx context.Context, nb *ovsconn.Conn, log *slog.Logger) (*neutron.Cloud, error) {
+func awaitCloud(ctx context.Context, nb *ovsclient.Conn, log *slog.Logger) (*neutron.Cloud, error) {
 	for {
 		cloud, err := neutron.Read(ctx, nb)
 		if err == nil || ctx.Err() != nil {

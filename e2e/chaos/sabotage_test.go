@@ -156,5 +156,5 @@ func TestAnOpenConnectionIsAStrayGoroutine(t *testing.T) {
 	before := goleak.IgnoreCurrent()
 	_, err := w.dial(w.members[0].Address).Transact(t.Context())
 	require.NoError(t, err)
-	assert.ErrorContains(t, goleak.Find(before), "ovsconn")
+	assert.ErrorContains(t, goleak.Find(before), "ovsclient")
 }

@@ -15,7 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ovnleak/ovnleak/internal/lab"
-	"github.com/ovnleak/ovnleak/internal/ovsconn"
+	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
 // patience bounds every wait. Only a broken test or product uses it up.
@@ -75,8 +75,8 @@ func newWorld(t *testing.T, servers, replicas int, tamper sabotage) *world {
 	return w
 }
 
-func (w *world) dial(address string) *ovsconn.Conn {
-	conn, err := ovsconn.Dial(w.t.Context(), ovsconn.Options{Address: address, Database: ovsconn.Northbound, Reconnect: true})
+func (w *world) dial(address string) *ovsclient.Conn {
+	conn, err := ovsclient.Dial(w.t.Context(), ovsclient.Options{Address: address, Database: ovsclient.Northbound, Reconnect: true})
 	require.NoError(w.t, err)
 	w.t.Cleanup(conn.Close)
 	return conn

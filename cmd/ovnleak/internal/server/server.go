@@ -12,9 +12,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ovnleak/ovnleak/internal/ovsconn"
+	"github.com/ovnleak/ovnleak/internal/watch"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/neutron"
+	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 
 // Config is what to serve. Every field is required, but Timeout may be zero.
 type Config struct {
-	Northbound ovsconn.Options
+	Northbound ovsclient.Options
 	Manager    lifecycle.Config
 	Listen     Endpoint
 	Token      string
@@ -45,7 +46,7 @@ type Config struct {
 func Run(ctx context.Context, cfg Config) error {
 	log := cfg.Logger
 	cfg.Northbound.Reconnect, cfg.Northbound.Logger = true, log
-	nb, err := ovsconn.Dial(ctx, cfg.Northbound)
+	nb, err := ovsclient.Dial(ctx, cfg.Northbound)
 	if err != nil {
 		return err
 	}
@@ -78,7 +79,7 @@ func Run(ctx context.Context, cfg Config) error {
 	defer following.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	wake, err := nb.Watch(ctx, neutron.Watched())
+	wake, err := watch.Func(nb, log)(ctx, watch.Selects(neutron.Watched())...)
 	if err != nil {
 		return err
 	}

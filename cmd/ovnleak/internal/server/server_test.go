@@ -22,9 +22,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/internal/lab"
-	"github.com/ovnleak/ovnleak/internal/ovsconn"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
+	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
 func write(t *testing.T, content []byte) string {
@@ -112,7 +112,7 @@ func TestHTTPSOnAChosenPortWithNoDatabase(t *testing.T) {
 	go func() {
 		defer logger.Close()
 		done <- Run(ctx, Config{
-			Northbound: ovsconn.Options{Address: "unix:" + filepath.Join(lab.SocketDir(t), "gone.sock"), Database: ovsconn.Northbound},
+			Northbound: ovsclient.Options{Address: "unix:" + filepath.Join(lab.SocketDir(t), "gone.sock"), Database: ovsclient.Northbound},
 			Listen:     endpoint, Token: "s3cret", Timeout: time.Millisecond, Logger: slog.New(slog.NewJSONHandler(logger, nil)),
 		})
 	}()

@@ -1,4 +1,4 @@
-package ovsconn
+package ovsclient
 
 import (
 	"context"
@@ -168,37 +168,6 @@ func TestADeadPeerIsNoticed(t *testing.T) {
 	eventually(t, "it reconnects", c.Connected)
 }
 
-func TestWatchSignalsChangesAndReconnections(t *testing.T) {
-	t.Parallel()
-	server := lab.StartServer(t)
-	c := connect(t, Options{Address: server.Address, Reconnect: true})
-	changes, err := c.Watch(t.Context(), map[string][]string{
-		wire.Switch: {"name", "ports"}, wire.Router: {"name", "ports"}, wire.AddressSet: {"external_ids"}, wire.NAT: nil,
-	})
-	require.NoError(t, err)
-	signalled(t, changes, "the start")
-
-	sw := addSwitch(t, c, "sw")
-	signalled(t, changes, "an insert")
-	lab.Transact(t, c, ovsdb.Operation{Op: ovsdb.OperationUpdate, Table: wire.Switch, Where: []ovsdb.Condition{wire.Is(sw)}, Row: ovsdb.Row{"name": "new"}})
-	signalled(t, changes, "an update")
-	lab.Transact(t, c, ovsdb.Operation{Op: ovsdb.OperationDelete, Table: wire.Switch, Where: []ovsdb.Condition{wire.Is(sw)}})
-	signalled(t, changes, "a delete")
-
-	server.Kill()
-	eventually(t, "the loss is noticed", func() bool { return !c.Connected() })
-	server.Start(t)
-	signalled(t, changes, "a reconnection")
-	lab.Transact(t, c, wire.Insert(wire.AddressSet, wire.NewUUID(), ovsdb.Row{"name": "set"}))
-	signalled(t, changes, "an insert into an indexed table")
-
-	once := connect(t, Options{Address: server.Address})
-	_, err = once.Watch(t.Context(), map[string][]string{wire.Switch: {"colour"}})
-	assert.ErrorContains(t, err, "colour is not a valid column name")
-	_, err = once.Watch(t.Context(), map[string][]string{"Hub": nil})
-	assert.ErrorContains(t, err, "no table named Hub")
-}
-
 // Otherwise a prompt retry would go to the dead connection, and fail too.
 func TestALossIsKnownOnceATransactionHasFailed(t *testing.T) {
 	t.Parallel()
@@ -219,33 +188,6 @@ func TestALossIsKnownOnceATransactionHasFailed(t *testing.T) {
 	}
 }
 
-func TestWatchSelectsSignalsOnlyForWhatTheyRead(t *testing.T) {
-	t.Parallel()
-	c := connect(t, Options{Address: lab.StartServer(t).Address})
-	named := func(name string) ovsdb.Operation {
-		return wire.Select(wire.Switch, []string{"name"}, wire.Equal("name", name))
-	}
-	narrow, err := c.WatchSelects(t.Context(), named("a"), named("b"))
-	require.NoError(t, err)
-	wide, err := c.WatchSelects(t.Context(), named("a"), wire.Select(wire.Switch, []string{"name"}))
-	require.NoError(t, err)
-	signalled(t, narrow, "the start")
-	signalled(t, wide, "the start")
-
-	for range 20 { // time enough for a wrong signal to arrive
-		addSwitch(t, c, "other")
-		signalled(t, wide, "any row")
-	}
-	assert.Empty(t, narrow)
-
-	addSwitch(t, c, "a")
-	signalled(t, narrow, "the first select's row")
-	b := addSwitch(t, c, "b")
-	signalled(t, narrow, "the second's")
-	lab.Transact(t, c, ovsdb.Operation{Op: ovsdb.OperationUpdate, Table: wire.Switch, Where: []ovsdb.Condition{wire.Is(b)}, Row: ovsdb.Row{"name": "c"}})
-	signalled(t, narrow, "a row that stops matching")
-}
-
 func TestASessionEndsWhenItsLeaderResigns(t *testing.T) {
 	t.Parallel()
 	members := lab.StartCluster(t, 3)
@@ -254,14 +196,14 @@ func TestASessionEndsWhenItsLeaderResigns(t *testing.T) {
 	leader.Resign(t)
 	eventually(t, "the resignation is noticed", func() bool { return !strict.Connected() })
 	_, err := strict.Transact(t.Context())
-	assert.ErrorIs(t, err, errDeposed)
+	assert.ErrorIs(t, err, errFollower)
 	addSwitch(t, lax, "sw")
 }
 
 // A server drops a TCP client that leaves its echo unanswered.
 func TestAnEchoIsAnswered(t *testing.T) {
 	ours, theirs := net.Pipe()
-	newSession(t.Context(), ours, member{}, Northbound, nil)
+	newSession(t.Context(), member{}, Northbound).run(ours, patient, false)
 	require.NoError(t, theirs.SetDeadline(time.Now().Add(patience)))
 	_, err := io.WriteString(theirs, `{"id":"echo","method":"echo","params":[]}`)
 	require.NoError(t, err)

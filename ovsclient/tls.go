@@ -1,4 +1,4 @@
-package ovsconn
+package ovsclient
 
 import (
 	"crypto/tls"

@@ -1,4 +1,4 @@
-package ovsconn
+package ovsclient
 
 import (
 	"cmp"
@@ -30,10 +30,7 @@ type member struct {
 
 func (m member) String() string { return m.method + ":" + m.target }
 
-var (
-	uuidForm = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-	hostForm = regexp.MustCompile(`^[\w.-]+$`)
-)
+var hostForm = regexp.MustCompile(`^[\w.-]+$`)
 
 func parseAddress(text string) (address, error) {
 	var a address
@@ -42,7 +39,7 @@ func parseAddress(text string) (address, error) {
 			continue
 		}
 		if id, ok := strings.CutPrefix(entry, "cid:"); ok {
-			if a.cluster = strings.ToLower(id); !uuidForm.MatchString(a.cluster) {
+			if a.cluster = strings.ToLower(id); !isUUID(a.cluster) {
 				return a, fmt.Errorf("address %q: a cluster ID is a whole UUID, as `ovsdb-tool db-cid` prints it", entry)
 			}
 			continue

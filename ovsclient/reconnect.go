@@ -1,26 +1,26 @@
-package ovsconn
+package ovsclient
 
 import (
 	"context"
-	"log/slog"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 )
 
-// keep opens one session after another, until ctx ends. It logs the first
+// keep opens one session after another, until c is closed. It logs the first
 // failure of an outage, and then one a minute.
-func (c *Conn) keep(ctx context.Context, log *slog.Logger, open func(context.Context) (*session, error)) {
+func (c *Conn) keep() {
+	ctx, log := c.alive, c.log
 	pause := backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(50*time.Millisecond),
 		backoff.WithMaxInterval(time.Second),
 		backoff.WithMaxElapsedTime(0))
 	var complained time.Time
 	for {
-		s, err := open(ctx)
+		s, err := c.reopen(ctx)
 		if err == nil {
 			log.Info("connected", "server", s.member.String())
-			s.probe(c.timing)
+			<-s.finished // so that two sessions never deliver to one stream
 			pause.Reset()
 			complained = time.Time{}
 		}
@@ -36,5 +36,15 @@ func (c *Conn) keep(ctx context.Context, log *slog.Logger, open func(context.Con
 		if !sleep(ctx, pause.NextBackOff()) {
 			return
 		}
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }

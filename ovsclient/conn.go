@@ -1,6 +1,4 @@
-// Package ovsconn connects to an OVN database as ovn-nbctl does: with the same
-// addresses and certificates, and to a cluster's leader.
-package ovsconn
+package ovsclient
 
 import (
 	"cmp"
@@ -32,11 +30,12 @@ type Options struct {
 	// Address is unix:PATH, tcp:HOST[:PORT] or ssl:HOST[:PORT], or a cluster's
 	// list of those with commas between. An entry cid:UUID names the cluster.
 	Address string
-	// Database is [Northbound] or [Southbound].
+	// Database is [Northbound] or [Southbound]. Empty means Northbound.
 	Database string
 	// PrivateKey, Certificate and CACert are the PEM files for ssl: addresses.
 	PrivateKey, Certificate, CACert string
 	// AnyMember accepts a cluster's followers, whose reads can be stale.
+	// Without it, a relay is used only when no other listed server will do.
 	AnyMember bool
 	// Reconnect connects in the background, and again whenever the connection
 	// is lost or the server falls silent. Dial then does not wait.
@@ -48,9 +47,10 @@ type Options struct {
 // timing holds the waits, which tests shorten.
 type timing struct {
 	dialTimeout  time.Duration // for one member, when there is something else to try
-	probeEvery   time.Duration
+	probeAfter   time.Duration // how long a server may be silent before it is asked for an echo
 	probeTimeout time.Duration // a server answers nobody during a large transaction
 	grace        time.Duration // how long a transaction waits for a connection
+	rollback     time.Duration // how long a leader stays behind before its cluster counts as rolled back
 }
 
 // Conn is a connection to one database. It is safe for concurrent use.
@@ -59,27 +59,33 @@ type Conn struct {
 	address address
 	timing  timing
 	log     *slog.Logger
+	judge   *judge
 
 	alive context.Context
 	close context.CancelCauseFunc
 
 	mu      sync.Mutex
-	session *session      // the latest, which may have ended
-	failure error         // why there is no newer one
+	session *session      // nil after a failure to open one; it may have ended
+	failure error         // why session is nil
 	changed chan struct{} // closed when session is replaced
+
+	streams    map[uint64]*stream // by ID
+	lastStream uint64
 }
 
 // Dial connects. ctx bounds only the call; [Conn.Close] ends the connection.
 func Dial(ctx context.Context, opts Options) (*Conn, error) {
 	return dial(ctx, opts, timing{
 		dialTimeout:  5 * time.Second,
-		probeEvery:   5 * time.Second,
+		rollback:     30 * time.Second,
+		probeAfter:   5 * time.Second,
 		probeTimeout: 30 * time.Second,
 		grace:        3 * time.Second,
 	})
 }
 
 func dial(ctx context.Context, opts Options, t timing) (*Conn, error) {
+	opts.Database = cmp.Or(opts.Database, Northbound)
 	addr, err := parseAddress(opts.Address)
 	if err == nil && slices.ContainsFunc(addr.members, func(m member) bool { return m.method == "ssl" }) {
 		_, err = loadTLS(opts)
@@ -92,10 +98,15 @@ func dial(ctx context.Context, opts Options, t timing) (*Conn, error) {
 		log:     cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)).With("database", opts.Database),
 		failure: errors.New("no server has answered yet"),
 		changed: make(chan struct{}),
+		streams: map[uint64]*stream{},
+		judge: &judge{
+			database: opts.Database, cluster: addr.cluster, leaderOnly: !opts.AnyMember,
+			patience: t.rollback, progress: map[string]progress{},
+		},
 	}
 	c.alive, c.close = context.WithCancelCause(context.Background())
 	if opts.Reconnect {
-		go c.keep(c.alive, c.log, c.reopen)
+		go c.keep()
 	} else if _, err := c.reopen(ctx); err != nil {
 		c.Close()
 		return nil, fmt.Errorf("connecting to %s: %w", opts.Database, err)
@@ -124,16 +135,19 @@ func (c *Conn) Connected() bool {
 	return s != nil
 }
 
-// Close ends the connection, its watches, and the calls that are waiting.
+// Close ends the connection, its streams, and the calls that are waiting.
 func (c *Conn) Close() { c.close(errClosed) }
 
-// reopen opens the session that transactions use.
+// reopen opens a session, and starts the streams' monitors on it before any
+// transaction can use it.
 func (c *Conn) reopen(ctx context.Context) (*session, error) {
-	s, err := c.open(ctx, func() {})
+	s, err := c.open(ctx)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.failure = err; err == nil {
-		c.session = s
+	if c.session, c.failure = s, err; err == nil {
+		for _, st := range c.streams {
+			s.startMonitor(st)
+		}
 		close(c.changed)
 		c.changed = make(chan struct{})
 	}

@@ -1,4 +1,4 @@
-package ovsconn
+package ovsclient
 
 import (
 	"context"
@@ -19,13 +19,10 @@ import (
 const patience = 30 * time.Second
 
 // patient never gives up on a server that is merely slow.
-var patient = timing{dialTimeout: patience, probeEvery: 20 * time.Millisecond, probeTimeout: patience, grace: patience}
+var patient = timing{dialTimeout: patience, probeAfter: 20 * time.Millisecond, rollback: patience, probeTimeout: patience, grace: patience}
 
 func try(t *testing.T, opts Options, waits timing) (*Conn, error) {
 	t.Helper()
-	if opts.Database == "" {
-		opts.Database = Northbound
-	}
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel() // the connection must outlive it
 	c, err := dial(ctx, opts, waits)
@@ -60,15 +57,6 @@ func switches(t *testing.T, c *Conn) (names []string) {
 func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
 	require.Eventually(t, condition, patience, 2*time.Millisecond, what)
-}
-
-func signalled(t *testing.T, changes <-chan struct{}, by string) {
-	t.Helper()
-	select {
-	case <-changes:
-	case <-time.After(patience):
-		t.Fatalf("no signal after %s", by)
-	}
 }
 
 // listener accepts connections and, unless it relays them, never answers.
