@@ -46,10 +46,13 @@ func (w *world) newOutsider(address string) *outsider {
 	}
 	// Most of these rows look like the managers' own, to tempt them.
 	another := map[string]string{ledger.MarkRouter: "another", ledger.MarkKind: ledger.KindRoute, ledger.MarkSubnet: subnetID(0, 1)}
-	o.routes = []string{route("0.0.0.0/0", nil), route("192.0.2.0/24", nil)}
+	// If the default route could leave by the provider port, prefixes mode would be refused.
+	const elsewhere = "bgp-lrp-" + bgpRouter + "-to-elsewhere"
+	defaultRoute := insert(wire.StaticRoute, ovsdb.Row{"ip_prefix": "0.0.0.0/0", "nexthop": "fe80::1", "output_port": elsewhere})
+	o.routes = []string{defaultRoute, route("192.0.2.0/24", nil)}
 	ports := wire.Refs(
 		insert(wire.RouterPort, ovsdb.Row{"name": providerPort, "mac": "02:00:00:00:00:01", "networks": wire.Set("203.0.113.1/24", "2001:db8::1/64")}),
-		insert(wire.RouterPort, ovsdb.Row{"name": "bgp-lrp-" + bgpRouter + "-to-elsewhere", "mac": "02:00:00:00:00:02"}))
+		insert(wire.RouterPort, ovsdb.Row{"name": elsewhere, "mac": "02:00:00:00:00:02"}))
 	insert(wire.Router, ovsdb.Row{"name": "another", "static_routes": wire.Refs(route(cidr(0, 0).String(), nil), route(cidr(0, 1).String(), another))})
 	insert(wire.AddressSet, ovsdb.Row{"name": ledger.Name("another"), "external_ids": wire.Pair(ledger.KeyVersion, ledger.Version1)})
 	insert(wire.Global, ovsdb.Row{"nb_cfg": 0})

@@ -47,9 +47,9 @@ func dropping(match func(op ovsdb.Operation) bool) sabotage {
 	})
 }
 
-func withoutGuardsOn(table string) sabotage {
+func withoutGuardsOn(tables ...string) sabotage {
 	return dropping(func(op ovsdb.Operation) bool {
-		return op.Op == ovsdb.OperationWait && op.Table == table
+		return op.Op == ovsdb.OperationWait && slices.Contains(tables, op.Table)
 	})
 }
 
@@ -81,13 +81,14 @@ func TestTheChecksCanFail(t *testing.T) {
 		story    func(w *world, a, b *replica)
 		want     []rule
 	}{
-		"no revision guard admits an overlap": {withoutGuardsOn(wire.AddressSet), func(w *world, a, b *replica) {
+		// A plan from a cached state has two guards against each of these mistakes.
+		"no revision or router guard admits an overlap": {withoutGuardsOn(wire.AddressSet, wire.Router), func(w *world, a, b *replica) {
 			w.succeed(a, enable(0, placement{3: 1}))
 			w.succeed(b, enable(0, placement{1: 1}))
 			_ = a.insist(wide) // the checks judge the answer
 		}, []rule{overlapping, notLinearizable}},
 
-		"no switch guard admits a leak to nowhere": {withoutGuardsOn(wire.Switch), func(w *world, a, _ *replica) {
+		"no switch or port guard admits a leak to nowhere": {withoutGuardsOn(wire.Switch, wire.SwitchPort), func(w *world, a, _ *replica) {
 			w.succeed(a, repair)
 			w.outsider.deleteSwitch(0, 1)
 			_ = a.insist(wide) // the checks judge the answer
