@@ -81,8 +81,8 @@ func (w *watched) update(before, after row) (ovsdb.RowUpdate2, bool) {
 			diff[name] = w.table.columns[name].diff(before[name], after[name])
 		}
 	}
-	// ovsdb-server also tracks the columns of conditions, and sends an empty
-	// modification when only those have changed.
+	// A real monitor also follows the columns that its conditions test, so the
+	// modification is empty when only those have changed.
 	conditionChanged := !w.everyRow && slices.ContainsFunc(w.anyOf, func(c condition) bool { return changed(c.column) })
 	return ovsdb.RowUpdate2{Modify: w.table.received(diff)}, len(diff) > 0 || conditionChanged
 }

@@ -3,6 +3,7 @@ package ovsclient
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-faster/jx"
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
@@ -84,7 +85,7 @@ func (d *decoder) result() (r ovsdb.OperationResult, _ error) {
 		case "rows":
 			r.Rows = []ovsdb.Row{}
 			err = d.Arr(func(*jx.Decoder) error {
-				row, err := d.row()
+				row, err := d.row(nil)
 				r.Rows = append(r.Rows, row)
 				return err
 			})
@@ -96,10 +97,14 @@ func (d *decoder) result() (r ovsdb.OperationResult, _ error) {
 	return r, err
 }
 
-func (d *decoder) row() (ovsdb.Row, error) {
+// row reads a row, less the hidden columns.
+func (d *decoder) row(hidden []string) (ovsdb.Row, error) {
 	row := ovsdb.Row{}
 	return row, d.ObjBytes(func(_ *jx.Decoder, key []byte) (err error) {
 		column, _ := d.name(key).(string)
+		if slices.Contains(hidden, column) {
+			return d.Skip()
+		}
 		row[column], err = d.value()
 		return err
 	})
@@ -167,12 +172,13 @@ const pieceRows = 256
 
 var errStopped = errors.New("the caller wants no more pieces")
 
-// updates reads a monitor's changes, and yields them a piece at a time.
-func (d *decoder) updates(yield func(ovsdb.TableUpdates2) bool) error {
+// updates reads a monitor's changes, and yields them a piece at a time. It
+// leaves out the columns that hidden lists for each table.
+func (d *decoder) updates(hidden map[string][]string, yield func(ovsdb.TableUpdates2) bool) error {
 	piece, rows := ovsdb.TableUpdates2{}, 0
 	err := d.Obj(func(_ *jx.Decoder, table string) error {
 		return d.Obj(func(_ *jx.Decoder, uuid string) error {
-			update, err := d.rowUpdate()
+			update, err := d.rowUpdate(hidden[table])
 			if err != nil {
 				return err
 			}
@@ -199,14 +205,14 @@ func (d *decoder) updates(yield func(ovsdb.TableUpdates2) bool) error {
 	return err
 }
 
-func (d *decoder) rowUpdate() (*ovsdb.RowUpdate2, error) {
+func (d *decoder) rowUpdate(hidden []string) (*ovsdb.RowUpdate2, error) {
 	update := &ovsdb.RowUpdate2{}
 	return update, d.ObjBytes(func(_ *jx.Decoder, kind []byte) error {
 		if string(kind) == "delete" { // the server sends null, which libovsdb would leave nil
 			update.Delete = &ovsdb.Row{}
 			return d.Skip()
 		}
-		row, err := d.row()
+		row, err := d.row(hidden)
 		switch string(kind) {
 		case "initial":
 			update.Initial = &row

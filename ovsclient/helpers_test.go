@@ -62,7 +62,8 @@ func eventually(t *testing.T, what string, condition func() bool) {
 // listener accepts connections and, unless it relays them, never answers.
 type listener struct {
 	net.Listener
-	mute atomic.Bool
+	mute, refuse atomic.Bool
+	latest       atomic.Pointer[net.Conn]
 }
 
 func listen(t *testing.T, network, address string) *listener {
@@ -96,6 +97,11 @@ func (l *listener) relay(server *lab.Server) {
 		if err != nil {
 			return
 		}
+		if l.refuse.Load() {
+			near.Close()
+			continue
+		}
+		l.latest.Store(&near)
 		far, err := net.Dial("unix", strings.TrimPrefix(server.Address, "unix:"))
 		if err != nil {
 			near.Close()
@@ -104,4 +110,12 @@ func (l *listener) relay(server *lab.Server) {
 		go pump(near, far)
 		go pump(far, near)
 	}
+}
+
+// cut closes c's connection through l, and refuses new ones.
+func (l *listener) cut(t *testing.T, c *Conn) {
+	t.Helper()
+	l.refuse.Store(true)
+	require.NoError(t, (*l.latest.Load()).Close())
+	eventually(t, "the loss is noticed", func() bool { return !c.Connected() })
 }

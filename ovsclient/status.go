@@ -30,7 +30,7 @@ type status wire.Row
 // statusRequest returns the monitor's request for the status of a database.
 func statusRequest(database string) map[string]monitorRequest {
 	return map[string]monitorRequest{"Database": {
-		Columns: []string{"model", "schema", "connected", "leader", "cid", "index"},
+		Columns: []string{"name", "model", "schema", "connected", "leader", "cid", "index"},
 		Where:   []ovsdb.Condition{wire.Equal("name", database)},
 	}}
 }
@@ -39,7 +39,7 @@ func statusRequest(database string) map[string]monitorRequest {
 // has several values, so a modification simply holds the new ones.
 func (s status) after(updates []byte) (status, error) {
 	var added status
-	err := newDecoder(updates).updates(func(piece ovsdb.TableUpdates2) bool {
+	err := newDecoder(updates).updates(nil, func(piece ovsdb.TableUpdates2) bool {
 		for _, update := range piece["Database"] {
 			switch {
 			case update.Initial != nil:

@@ -3,10 +3,8 @@ package ovsclient
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"sync"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
@@ -47,11 +45,15 @@ func (c *Conn) Stream(ctx context.Context, selects []ovsdb.Operation, deliver fu
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	tables, err := monitorRequests(selects)
+	scope, err := scopeOf(selects)
 	if err != nil {
 		return err
 	}
-	st := &stream{tables: tables, since: noTransaction, deliver: deliver, stopped: make(chan struct{})}
+	tables, err := json.Marshal(scope.requests)
+	if err != nil {
+		return err
+	}
+	st := &stream{tables: tables, hidden: scope.hidden, since: noTransaction, deliver: deliver, stopped: make(chan struct{})}
 	lasting := c.attach(st)
 	defer c.detach(st)
 	select {
@@ -94,7 +96,8 @@ func (c *Conn) detach(st *stream) {
 // A stream is one running call of [Conn.Stream]. It outlasts sessions.
 type stream struct {
 	id     uint64
-	tables json.RawMessage // the monitor's requests
+	tables json.RawMessage     // the monitor's requests
+	hidden map[string][]string // see [scope]
 
 	// since is the ID of the latest transaction that was delivered. It needs no
 	// lock, because a session's read loop returns before the next session opens.
@@ -119,7 +122,7 @@ func (st *stream) receive(whole bool, b batch) {
 	}
 	var malformed error
 	st.deliver(whole, func(yield func(ovsdb.TableUpdates2) bool) {
-		if err := newDecoder(b.updates).updates(yield); err != nil {
+		if err := newDecoder(b.updates).updates(st.hidden, yield); err != nil {
 			malformed = err
 		}
 	})
@@ -140,52 +143,4 @@ func (st *stream) stopLocked(why error) {
 		st.failure = why
 		close(st.stopped)
 	}
-}
-
-// monitorRequests returns, by table, the union of what some selects read.
-func monitorRequests(selects []ovsdb.Operation) (json.RawMessage, error) {
-	if len(selects) == 0 {
-		return nil, errors.New("a stream needs at least one select")
-	}
-	byTable := map[string][]ovsdb.Operation{}
-	for _, op := range selects {
-		switch {
-		case op.Op != ovsdb.OperationSelect:
-			return nil, fmt.Errorf("a stream takes only selects, not %q", op.Op)
-		case len(op.Where) > 1:
-			return nil, fmt.Errorf("a stream's select of %s has %d conditions, and may have only one", op.Table, len(op.Where))
-		}
-		byTable[op.Table] = append(byTable[op.Table], op)
-	}
-	requests := map[string]monitorRequest{}
-	for table, ops := range byTable {
-		requests[table] = union(ops)
-	}
-	return json.Marshal(requests)
-}
-
-// A monitorRequest is what a monitor wants of one table. Nil stands for every
-// column, or every row. Unlike a select, a monitor takes the rows that meet any
-// one of its conditions.
-type monitorRequest struct {
-	Columns []string          `json:"columns,omitzero"`
-	Where   []ovsdb.Condition `json:"where,omitzero"`
-}
-
-func union(selects []ovsdb.Operation) monitorRequest {
-	r := monitorRequest{Columns: []string{}}
-	everyColumn, everyRow := false, false
-	for _, op := range selects {
-		r.Columns, everyColumn = append(r.Columns, op.Columns...), everyColumn || len(op.Columns) == 0
-		r.Where, everyRow = append(r.Where, op.Where...), everyRow || len(op.Where) == 0
-	}
-	slices.Sort(r.Columns)
-	r.Columns = slices.DeleteFunc(slices.Compact(r.Columns), func(column string) bool { return column == "_uuid" })
-	if everyColumn {
-		r.Columns = nil
-	}
-	if everyRow {
-		r.Where = nil
-	}
-	return r
 }

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -15,10 +16,11 @@ type Server struct {
 	Address   string // of its unix socket, which outlasts a restart
 	ClusterID string // empty unless it is a member of a cluster
 
-	box  *sandbox
-	name string
-	args []string
-	kill func()
+	box      *sandbox
+	name     string
+	database string // as ovsdb-server takes it
+	args     []string
+	kill     func()
 }
 
 // StartServer starts a standalone server. args go to ovsdb-server, such as
@@ -27,6 +29,16 @@ func StartServer(t testing.TB, args ...string) *Server {
 	t.Helper()
 	s := newServer(newSandbox(t), "nb", args)
 	s.box.run(t, "ovsdb-tool", "create", s.file(".db"), installed(t).schema(northbound))
+	s.Start(t)
+	return s
+}
+
+// StartRelay starts a relay of the Northbound database at source. It returns
+// once the relay listens, which can be before it has reached its source.
+func StartRelay(t testing.TB, source string) *Server {
+	t.Helper()
+	s := newServer(newSandbox(t), "relay", nil)
+	s.database = "relay:" + northbound.name + ":" + source
 	s.Start(t)
 	return s
 }
@@ -83,13 +95,44 @@ func (s *Server) Resign(t testing.TB) {
 	s.control(t, "cluster/failure-test", "transfer-leadership")
 }
 
+// Convert converts the running database to its own schema, less some columns
+// that are named as "Table.column". The server ends every monitor, as it does at
+// an upgrade.
+func (s *Server) Convert(t testing.TB, without ...string) {
+	t.Helper()
+	var schema map[string]any
+	if err := json.Unmarshal([]byte(s.box.run(t, "ovsdb-client", "get-schema", s.Address, northbound.name)), &schema); err != nil {
+		t.Fatal(err)
+	}
+	delete(schema, "cksum")
+	for _, name := range without {
+		table, column, _ := strings.Cut(name, ".")
+		object := schema
+		for _, key := range []string{"tables", table, "columns"} {
+			object, _ = object[key].(map[string]any)
+		}
+		if object[column] == nil {
+			t.Fatalf("the schema has no column %s", name)
+		}
+		delete(object, column)
+	}
+	text, err := json.Marshal(schema)
+	if err == nil {
+		err = os.WriteFile(s.file(".ovsschema"), text, 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.box.run(t, "ovsdb-client", "convert", s.Address, s.file(".ovsschema"))
+}
+
 func (s *Server) control(t testing.TB, command ...string) string {
 	t.Helper()
 	return s.box.run(t, "ovn-appctl", append([]string{"--target=" + s.file(".ctl")}, command...)...)
 }
 
 func newServer(box *sandbox, name string, args []string) *Server {
-	return &Server{Address: "unix:" + box.path(name+".sock"), box: box, name: name, args: args}
+	return &Server{Address: "unix:" + box.path(name+".sock"), box: box, name: name, database: box.path(name + ".db"), args: args}
 }
 
 func (s *Server) file(suffix string) string { return s.box.path(s.name + suffix) }
@@ -100,7 +143,7 @@ func (s *Server) Kill() { s.kill() }
 // Start starts a killed server again with its rows, and returns once it listens.
 func (s *Server) Start(t testing.TB) {
 	t.Helper()
-	args := append([]string{"--remote=p" + s.Address, "--unixctl=" + s.file(".ctl"), s.file(".db")}, s.args...)
+	args := append([]string{"--remote=p" + s.Address, "--unixctl=" + s.file(".ctl"), s.database}, s.args...)
 	s.kill = s.box.daemon(t, s.name, "ovsdb-server", args...)
 	s.box.await(t, s.name, listening(s.file(".sock")))
 }
