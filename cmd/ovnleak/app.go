@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/progress"
 	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
@@ -24,6 +25,7 @@ import (
 // app is what every command shares: the global flags and the output streams.
 type app struct {
 	stdout, stderr io.Writer
+	progress       *progress.Line // nil unless standard error is a terminal
 
 	flags                           *pflag.FlagSet // the global ones, which follow
 	nb                              string
@@ -150,10 +152,11 @@ func (a *app) dial(ctx context.Context, work func(context.Context, session) erro
 		return err
 	}
 	return a.inTime(ctx, func(ctx context.Context) error {
-		conn, err := ovsclient.Dial(ctx, options)
+		dialed, err := ovsclient.Dial(ctx, options)
 		if err != nil {
 			return err
 		}
+		conn := narratedConn{dialed, a.progress}
 		defer conn.Close()
 		manager, err := lifecycle.New(conn, config)
 		if err != nil {
@@ -164,10 +167,13 @@ func (a *app) dial(ctx context.Context, work func(context.Context, session) erro
 	})
 }
 
-// inTime does work within --timeout, and says so if that is why it failed.
+// inTime does work within --timeout, and says so if that is why it failed. It
+// shows progress meanwhile.
 func (a *app) inTime(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := a.withTimeout(ctx)
 	defer cancel()
+	a.progress.Start("connecting")
+	defer a.progress.Stop()
 	err := work(ctx)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return fmt.Errorf("gave up after %v (--timeout): %w", a.timeout, err)

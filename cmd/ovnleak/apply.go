@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/manifest"
 	"github.com/ovnleak/ovnleak/internal/inventory"
+	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/neutron"
@@ -24,7 +24,8 @@ func newApplyCommand(a *app) *cobra.Command {
 		Short: "Make the settings and leaks those of a file",
 		Long: `Make the settings and leaks those of a YAML or JSON file, in one transaction: all
 or nothing. Leaks that the file does not list end, unless they belong to another
-owner. FILE is what export prints, - for standard input, and at most 16 MiB.
+owner. FILE is what export writes, or - for standard input. It may have 16 MiB
+and 100,000 leaks.
 
   router: bgp-lr-main       # optional; must match --router
   settings:                 # optional; replaces all the stored settings
@@ -37,12 +38,22 @@ owner. FILE is what export prints, - for standard input, and at most 16 MiB.
 
 A leak needs only its subnet's ID. Its cidr and network, if given, must still be
 the subnet's. Its router is used while the subnet is attached to it. Its next_hop
-and gateway_lost are for review: the router's present gateway counts.`,
+and gateway_lost are for review: the router's present gateway counts.
+
+With --partial, a leak that cannot be applied is left out, and the rest are still
+one transaction. A subnet that is left out keeps any leak that it has. Of two that
+overlap, one that is leaked wins, and else the lower ID. Each is reported with its
+line and cause, on standard error and in left_out, and the exit code is then 5,
+also in a dry run. New settings are refused if a leak that has to stay could not
+be admitted under them.`,
 		Example: `  ovnleak apply --dry-run leaks.yaml
-  ovnleak apply leaks.yaml`,
+  ovnleak apply leaks.yaml
+  ovnleak apply --partial leaks.yaml -f json | jq '.left_out[]'`,
 		Args: cobra.ExactArgs(1),
 	}
-	c := newChange(a, cmd)
+	partial := cmd.Flags().Bool("partial", false, "apply the leaks that can be, and report the rest")
+	var outcome manifest.Outcome
+	c := newChange(a, cmd, column[lifecycle.Result]{"left_out", func(lifecycle.Result) cell { return refusalsCell(outcome.Refusals) }})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		file, err := readManifest(args[0], cmd.InOrStdin())
 		if err != nil {
@@ -54,9 +65,14 @@ and gateway_lost are for review: the router's present gateway counts.`,
 				Remedy: "pass --router " + shellQuote(file.Router) + `, or change the file's "router"`,
 			}
 		}
-		return c.run(cmd.Context(), func(ctx context.Context, s session) (lifecycle.Result, error) {
-			return a.apply(ctx, s, file)
+		err = c.run(cmd.Context(), func(ctx context.Context, s session) (_ lifecycle.Result, err error) {
+			outcome, err = a.apply(ctx, s, file, *partial)
+			return outcome.Result, err
 		})
+		if n := len(outcome.Refusals); err == nil && n > 0 {
+			return fmt.Errorf("%w: left out %d of the file's %d leaks", errPartial, n, len(file.Leaks))
+		}
+		return err
 	}
 	return cmd
 }
@@ -81,40 +97,45 @@ func readManifest(path string, stdin io.Reader) (manifest.File, error) {
 	return file, nil
 }
 
-func (a *app) apply(ctx context.Context, s session, file manifest.File) (none lifecycle.Result, _ error) {
-	cloud, err := neutron.Read(ctx, s.nb)
+// apply prints the entries that are refused, whether or not the rest are applied.
+func (a *app) apply(ctx context.Context, s session, file manifest.File, partial bool) (outcome manifest.Outcome, _ error) {
+	subnets, err := neutron.Read(ctx, s.nb)
 	if err != nil {
-		return none, err
+		return outcome, err
 	}
-	leaks, err := s.manager.Leaks(ctx)
+	state, err := s.read(ctx, nb.Query)
 	if err != nil {
-		return none, err
+		return outcome, err
 	}
-	wanted := file.Resolve(manifest.Cloud{Owner: a.owner, Leaks: leaks, Candidates: inventory.Candidates(cloud, leaks)})
-	if n := len(wanted.Refusals); n > 0 {
-		for _, refusal := range wanted.Refusals {
-			fmt.Fprintln(a.stderr, "ovnleak:", safe(refusal.Error()))
-		}
-		return none, fmt.Errorf("%w: %d of the file's %d leaks cannot be applied, so nothing was written", leak.ErrInvalid, n, len(file.Leaks))
+	leaks, err := state.Leaks()
+	if err != nil {
+		return outcome, err
 	}
+	cloud := manifest.Cloud{Owner: a.owner, Leaks: leaks, Candidates: inventory.Candidates(subnets, leaks)}
+	if partial {
+		outcome, err = file.ApplyPartial(ctx, s.manager, state, cloud)
+	} else {
+		outcome, err = file.Apply(ctx, s.manager, cloud)
+	}
+	for _, refusal := range outcome.Refusals {
+		fmt.Fprintln(a.stderr, "ovnleak:", safe(refusal.String()))
+	}
+	return outcome, err
+}
 
-	apply := func() (lifecycle.Result, error) {
-		if file.Settings == nil {
-			return s.manager.ApplyLeaks(ctx, wanted.Subnets)
-		}
-		return s.manager.Apply(ctx, *file.Settings, wanted.Subnets)
+// refusalsCell is the subnets' IDs for people, and in JSON an object for each.
+func refusalsCell(refusals []manifest.Refusal) cell {
+	type object struct {
+		Line    int    `json:"line"`
+		Subnet  string `json:"subnet"`
+		Reason  string `json:"reason"`
+		Problem string `json:"problem"`
+		Remedy  string `json:"remedy"`
 	}
-	result, err := apply()
-	for wanted.Reroute(err) {
-		result, err = apply()
+	lines, objects := make([]string, len(refusals)), make([]object, len(refusals))
+	for i, r := range refusals {
+		reason, problem, remedy := r.Why()
+		lines[i], objects[i] = safe(r.Subnet), object{r.Line, r.Subnet, reason, problem, remedy}
 	}
-	switch err = wanted.Locate(err); {
-	case file.Settings != nil && (errors.Is(err, leak.ErrNoProvider) || errors.Is(err, leak.ErrOldOVN)):
-		// The cause is dropped, since its usual remedy, "settings set", would not help.
-		return none, fmt.Errorf("%w: %s (the file's settings are the ones that count)", leak.ErrNotReady, err.Error())
-	case err != nil:
-		return none, err
-	}
-	result.Warnings = append(wanted.Warnings, result.Warnings...)
-	return result, nil
+	return cell{lines: lines, json: objects}
 }

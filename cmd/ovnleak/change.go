@@ -20,18 +20,19 @@ type change struct {
 	view    *view[lifecycle.Result]
 }
 
-// newChange gives cmd the flags --dry-run, -f and -c.
-func newChange(a *app, cmd *cobra.Command) *change {
+// newChange gives cmd the flags --dry-run, -f and -c. Its output has the usual
+// columns, and then any more.
+func newChange(a *app, cmd *cobra.Command, more ...column[lifecycle.Result]) *change {
 	c := &change{app: a, connect: a.connect}
 	cmd.Flags().BoolVar(&c.dryRun, "dry-run", false, "print the plan, and write nothing")
-	c.view = newView(cmd, []column[lifecycle.Result]{
+	c.view = newView(cmd, append([]column[lifecycle.Result]{
 		{"dry_run", func(lifecycle.Result) cell { return boolCell(c.dryRun) }},
 		{"plan", func(r lifecycle.Result) cell { return listCell(r.Plan.Steps()) }},
 		{"added", func(r lifecycle.Result) cell { return listCell(subnetIDs(r.Added)) }},
 		{"changed", func(r lifecycle.Result) cell { return listCell(subnetIDs(r.Changed)) }},
 		{"removed", func(r lifecycle.Result) cell { return listCell(subnetIDs(r.Removed)) }},
 		{"warnings", func(r lifecycle.Result) cell { return listCell(r.Warnings) }},
-	})
+	}, more...))
 	return c
 }
 

@@ -17,7 +17,11 @@ const (
 	exitUsage
 	exitRefused
 	exitConflict
+	exitPartial
 )
+
+// errPartial ends a command that did its work, and left some of the request out.
+var errPartial = errors.New("done in part")
 
 // usageError is a mistake in the command line.
 type usageError struct{ error }
@@ -31,6 +35,8 @@ func exitCode(err error) int {
 	switch {
 	case err == nil:
 		return exitDone
+	case errors.Is(err, errPartial):
+		return exitPartial
 	case errors.As(err, &usage), errors.Is(err, ovsclient.ErrOptions):
 		return exitUsage
 	case errors.Is(err, leak.ErrConflict):

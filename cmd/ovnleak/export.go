@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -17,12 +18,16 @@ func init() { commands = append(commands, newExportCommand) }
 func newExportCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export",
-		Short: "Print the settings and leaks as a file for apply",
-		Long: `Print the BGP router's settings and leaks, for backup and review. The same state
-always gives the same bytes. If any of it cannot be read, nothing is printed.
+		Short: "Save the settings and leaks as a file for apply",
+		Long: `Save or print the BGP router's settings and leaks, for backup and review. The same
+state always gives the same bytes. If any of it cannot be read, nothing is written.
+
+Make backups with --output. It replaces the file in one step and keeps its
+permissions. It also refuses to replace the file when the database has no ledger,
+as after it was emptied; a shell's > would replace the backup with no leaks.
 
 The leaks of other owners are included, each with its owner.`,
-		Example: `  ovnleak export > leaks.new && mv leaks.new leaks.yaml
+		Example: `  ovnleak export --output leaks.yaml
   ovnleak export -f json | jq -r '.leaks[].cidr'`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -40,7 +45,14 @@ The leaks of other owners are included, each with its owner.`,
 		return nil
 	})
 	completeFlag(cmd, "format", "yaml", "json")
+	output := cmd.Flags().StringP("output", "o", "-", "save to this `FILE`, as JSON if it ends in .json; - is standard output")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *output == "" { // as from a script's unset variable
+			return usagef("--output needs a file's name")
+		}
+		if filepath.Ext(*output) == ".json" && !cmd.Flags().Changed("format") {
+			encode = manifest.File.JSON
+		}
 		return a.connect(cmd.Context(), func(ctx context.Context, s session) error {
 			stored, err := s.readRouterState(ctx)
 			if err != nil {
@@ -55,6 +67,12 @@ The leaks of other owners are included, each with its owner.`,
 					fmt.Fprintf(a.stderr, "ovnleak: subnet %s has lost its gateway; until that returns, apply cannot restore its leak\n", safe(l.SubnetID))
 				}
 			}
+			if *output != "-" {
+				return manifest.Save(*output, data, stored.hasLedger)
+			}
+			if !stored.hasLedger {
+				fmt.Fprintln(a.stderr, "ovnleak: the database has no ledger; if it was emptied, do not replace a backup with this")
+			}
 			_, err = a.stdout.Write(data)
 			return err
 		})
@@ -64,9 +82,10 @@ The leaks of other owners are included, each with its owner.`,
 
 // routerState is all that is stored for the BGP router, at one moment.
 type routerState struct {
-	settings leak.Settings
-	leaks    []leak.Leak
-	router   *leak.BGPRouter
+	settings  leak.Settings
+	leaks     []leak.Leak
+	router    *leak.BGPRouter
+	hasLedger bool
 }
 
 // readRouterState fails rather than leave anything out, since what is made from it
@@ -79,7 +98,7 @@ func (s session) readRouterState(ctx context.Context) (stored routerState, err e
 	if stored.settings, err = state.Settings(); err != nil {
 		return stored, err
 	}
-	stored.router = state.Domain().BGPRouter
+	stored.router, stored.hasLedger = state.Domain().BGPRouter, manifest.HasLedger(state.Rows())
 	stored.leaks, err = state.Leaks()
 	return stored, err
 }

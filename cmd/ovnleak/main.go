@@ -32,7 +32,8 @@ func main() {
 
 // run runs one command line, and returns its exit code.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	root := newRootCommand(&app{stdout: stdout, stderr: stderr})
+	a := &app{stdout: stdout, stderr: stderr}
+	root := newRootCommand(a)
 	root.SetArgs(args)
 	root.SetIn(stdin)
 
@@ -42,6 +43,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		if body := cmd.RunE; body != nil {
 			cmd.RunE = func(cmd *cobra.Command, args []string) error {
 				started = true
+				a.allowProgress()
 				return body(cmd, args)
 			}
 		}
@@ -70,7 +72,11 @@ Exit codes:
   1  failed
   2  wrong usage
   3  refused: an invalid request, an unknown subnet, or a cloud that is not ready
-  4  conflict`,
+  4  conflict
+  5  done in part: apply --partial left some leaks out
+
+Work that takes over two seconds shows its progress on standard error, if that is
+a terminal.`,
 		Example: `  export OVN_NB_DB=unix:/run/ovn/ovnnb_db.sock
   ovnleak subnet list
   ovnleak subnet set --leak-routes 10.0.0.0/24

@@ -1,5 +1,6 @@
 // Package manifest is the file that `ovnleak export` writes and `ovnleak apply`
-// reads: one BGP router's settings and leaks, as YAML or JSON.
+// reads: one BGP router's settings and leaks, as YAML or JSON. It also saves
+// and applies such a file.
 //
 //	router: bgp-lr-main
 //	settings:
@@ -27,6 +28,8 @@ const (
 	Version = 1
 	// MaxSize is the largest file, in bytes.
 	MaxSize = 16 << 20
+	// MaxLeaks is the most leaks that a file may list.
+	MaxLeaks = 100_000
 )
 
 // File is a manifest.

@@ -21,7 +21,7 @@ func Read(r io.Reader) (File, error) {
 		return File{}, err
 	}
 	if len(data) > MaxSize {
-		return File{}, bad(0, "check that it is the right file, and list the leaks by subnet ID alone", "the file is over the limit of %d MiB", MaxSize>>20)
+		return File{}, bad(0, tooLargeRemedy, "the file is over the limit of %d MiB", MaxSize>>20)
 	}
 	root, err := parse(data)
 	if err != nil {
@@ -33,6 +33,8 @@ func Read(r io.Reader) (File, error) {
 	}
 	return f, nil
 }
+
+const tooLargeRemedy = "check that it is the right file, and list the leaks by subnet ID alone"
 
 func (f *File) read(root *yaml.Node) error {
 	if err := checkVersion(root); err != nil {
@@ -103,7 +105,10 @@ func (f *File) readLeaks(key string, n *yaml.Node) error {
 	if isNull(n) {
 		return bad(n.Line, noLeaksRemedy, "leaks has no value")
 	}
-	f.Leaks = []Entry{}
+	if len(n.Content) > MaxLeaks {
+		return bad(n.Line, "check that it is the right file", "the file lists over %d leaks", MaxLeaks)
+	}
+	f.Leaks = make([]Entry, 0, len(n.Content))
 	seen := map[string]int{}
 	return list(func(key string, n *yaml.Node) error {
 		e := Entry{Line: n.Line}

@@ -30,11 +30,12 @@ type Cloud struct {
 type Resolution struct {
 	Subnets  []leak.Subnet
 	Warnings []leak.Finding
-	// Refusals has one for each entry that cannot be applied, with its line.
-	// If there is any, applying Subnets would end that entry's leak.
-	Refusals []error
+	// Refusals are the entries that do not fit the cloud. Applying Subnets
+	// alone would end their leaks.
+	Refusals []Refusal
 
-	choices map[string]*choice
+	choices map[string]*choice   // by subnet ID
+	listed  map[string]leak.Leak // the owner's present leaks that the file lists, by Entry.Subnet
 }
 
 // choice is where a subnet is in Subnets and in the file, and its other routers.
@@ -46,7 +47,7 @@ type choice struct {
 // Resolve looks up the file's leaks in the cloud as it is now. The leaks of
 // other owners stay theirs, and are left out.
 func (f File) Resolve(c Cloud) *Resolution {
-	r := &Resolution{choices: map[string]*choice{}}
+	r := &Resolution{choices: map[string]*choice{}, listed: map[string]leak.Leak{}}
 	present := make(map[string]leak.Leak, len(c.Leaks))
 	for _, l := range c.Leaks {
 		present[canonicalID(l.SubnetID)] = l
@@ -58,8 +59,13 @@ func (f File) Resolve(c Cloud) *Resolution {
 			if l.Owner != e.Owner || e.CIDR.IsValid() && e.CIDR != l.CIDR {
 				r.warn(otherOwner, e.Subnet, "its leak of %v belongs to owner %q, and stays as it is", l.CIDR, l.Owner)
 			}
-		} else if err := r.add(c, e, l); err != nil {
-			r.Refusals = append(r.Refusals, atLine(e.Line, err))
+			continue
+		}
+		if leaked {
+			r.listed[e.Subnet] = l
+		}
+		if err := r.add(c, e, l); err != nil {
+			r.Refusals = append(r.Refusals, Refusal{Line: e.Line, Subnet: e.Subnet, Err: err})
 		}
 	}
 	for _, l := range c.Leaks {
@@ -72,21 +78,21 @@ func (f File) Resolve(c Cloud) *Resolution {
 
 // add resolves one entry. present is its leak, or zero.
 func (r *Resolution) add(c Cloud, e Entry, present leak.Leak) error {
-	refuse := func(remedy, format string, args ...any) error {
-		return &leak.Error{SubnetID: e.Subnet, Cause: leak.ErrBadInput, Problem: fmt.Sprintf(format, args...), Remedy: remedy}
+	refuse := func(cause error, remedy, format string, args ...any) error {
+		return &leak.Error{SubnetID: e.Subnet, Cause: cause, Problem: fmt.Sprintf(format, args...), Remedy: remedy}
 	}
 	if present.SubnetID == "" && e.Owner != "" && e.Owner != c.Owner {
-		return refuse(`let that owner restore it first, or delete its "owner" to take it over`, "it belongs to owner %q, and is not leaked now", e.Owner)
+		return refuse(errOtherOwner, `let that owner restore it first, or delete its "owner" to take it over`, "it belongs to owner %q, and is not leaked now", e.Owner)
 	}
 	candidates := c.Candidates(e.Subnet)
 	if len(candidates) == 0 {
-		return refuse("give a subnet's whole ID, or delete it from the file", "there is no such subnet")
+		return refuse(errUnknownSubnet, "give a subnet's whole ID, or delete it from the file", "there is no such subnet")
 	}
 	switch s := candidates[0]; {
 	case e.CIDR.IsValid() && e.CIDR != s.CIDR:
-		return refuse(`check that it is the right subnet, then correct its "cidr"`, "its CIDR is %v, not %v", s.CIDR, e.CIDR)
+		return refuse(errSubnetDiffers, `check that it is the right subnet, then correct its "cidr"`, "its CIDR is %v, not %v", s.CIDR, e.CIDR)
 	case e.Network != "" && e.Network != s.Network.ID:
-		return refuse(`check that it is the right subnet, then correct its "network"`, "its network is %q, not %q", s.Network.ID, e.Network)
+		return refuse(errSubnetDiffers, `check that it is the right subnet, then correct its "network"`, "its network is %q, not %q", s.Network.ID, e.Network)
 	}
 
 	for _, router := range []string{e.Router, present.RouterID} {
@@ -98,9 +104,8 @@ func (r *Resolution) add(c Cloud, e Entry, present leak.Leak) error {
 	s := candidates[0]
 	// A leak in place outlives its gateway, but none starts without one.
 	inPlace := present.RouterID == s.Router.ID && present.CIDR == s.CIDR
-	if refusal := (*leak.Error)(nil); errors.As(s.Validate(), &refusal) && (!inPlace || !errors.Is(refusal, leak.ErrNoGateway)) {
-		refusal.Remedy += ", or delete it from the file to apply the rest"
-		return refusal
+	if err := s.Validate(); err != nil && (!inPlace || !errors.Is(err, leak.ErrNoGateway)) {
+		return err
 	}
 	if cmp.Or(e.Router, s.Router.ID) != s.Router.ID {
 		r.warn(routerChanged, e.Subnet, "it is no longer attached to router %q, so it is leaked through another", e.Router)
@@ -137,9 +142,12 @@ func (r *Resolution) Locate(err error) error {
 	return err
 }
 
-func (r *Resolution) refused(err error) *choice {
+func (r *Resolution) refused(err error) *choice { return r.choices[subnetOf(err)] }
+
+// subnetOf returns the ID of the subnet that an error refuses, or "".
+func subnetOf(err error) string {
 	if refusal := (*leak.Error)(nil); errors.As(err, &refusal) {
-		return r.choices[refusal.SubnetID]
+		return refusal.SubnetID
 	}
-	return nil
+	return ""
 }

@@ -29,11 +29,14 @@ func atLine(line int, err error) error {
 func parse(data []byte) (*yaml.Node, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
-		return nil, syntaxError(err)
+		return nil, syntaxError(err.Error())
 	}
 	text := string(data)
 	if isJSON(text) {
 		text = jsonAsYAML(text)
+	}
+	if err := checkCost(text); err != nil {
+		return nil, err
 	}
 	var root *yaml.Node
 	for dec := yaml.NewDecoder(strings.NewReader(text)); ; {
@@ -44,7 +47,7 @@ func parse(data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, syntaxError(err)
+			return nil, syntaxError(err.Error())
 		case isNull(doc.Content[0]): // a stray ---
 		case root != nil:
 			return nil, bad(doc.Line, "keep one document in a file", "a second document starts here")
@@ -54,8 +57,8 @@ func parse(data []byte) (*yaml.Node, error) {
 	}
 }
 
-// syntaxError refuses a file in the library's words, which name the line if it knows one.
-func syntaxError(err error) error {
+// syntaxError refuses a file that does not parse. The library's detail names the line if it knows one.
+func syntaxError(detail string) error {
 	return bad(0, "look for a tab, a no-break space, a code fence or an unclosed quote or bracket, and check that the file is whole and in UTF-8",
-		"this is not YAML or JSON: %.200v", err)
+		"this is not YAML or JSON: %.200s", detail)
 }
