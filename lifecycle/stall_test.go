@@ -121,3 +121,16 @@ func TestAPortThatListsAnAddressTwiceGetsNoLink(t *testing.T) {
 	require.NoError(t, err)
 	assert.False(t, ovn.Stalled(t))
 }
+
+func TestARepeatedLinkLocalAddressStallsOnlyInIPv4(t *testing.T) {
+	ovn, m := startForStalls(t, leak.Settings{})
+	ovn.NBCtl(t, "lsp-set-addresses", "P", "0a:00:00:00:00:01 169.254.1.5", "0a:00:00:00:00:02 169.254.1.5")
+	_, err := m.Enable(t.Context(), rigS)
+	assert.False(t, ovn.Stalled(t))
+	require.ErrorIs(t, err, leak.ErrStallsNorthd)
+
+	ovn.NBCtl(t, "lsp-set-addresses", "P", "0a:00:00:00:00:01 fe80::5", "0a:00:00:00:00:02 fe80::5")
+	_, err = m.Enable(t.Context(), rigS)
+	require.NoError(t, err)
+	assert.False(t, ovn.Stalled(t))
+}

@@ -62,7 +62,7 @@ func providerPort(rows *nb.Snapshot, external nb.Switch) string {
 	for _, p := range rows.BGPRouter().Ports {
 		switch sw := rows.SwitchOf(p); {
 		case sw.Row == nil || rows.Segment(sw) != rows.Segment(external):
-		case len(rows.Addresses(rows.Peer(p))) > 0:
+		case slices.ContainsFunc(rows.Addresses(rows.Peer(p)), netip.Addr.IsGlobalUnicast):
 			numbered = append(numbered, p.Name())
 		case sw != external:
 			beside = append(beside, p.Name())

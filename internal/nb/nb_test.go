@@ -112,7 +112,7 @@ func TestOnlyDifferentVLANsAreProvenApart(t *testing.T) {
 	assert.False(t, vlan.ApartFrom(nb.Segment{}))
 }
 
-func TestAddressesKeepRepeatsAndDropLinkLocalOnes(t *testing.T) {
+func TestAddressesKeepRepeatsAndDropIPv6LinkLocalOnes(t *testing.T) {
 	c := nbtest.New(t)
 	c.Set(c.Row(wire.SwitchPort, "P"), "addresses", "0a:00:00:00:00:01 10.0.1.5 fe80::5", "0a:00:00:00:00:02 10.0.1.5/24", "unknown")
 	vm := netip.MustParseAddr("10.0.1.5")

@@ -105,8 +105,8 @@ func (p SwitchPort) VLAN() string {
 func (p SwitchPort) TakesUnknown() bool { return p.Get("addresses").Includes(Set("unknown")) }
 
 // Addresses returns the addresses that OVN knows at a switch port, repeats
-// included and link-local ones not. For a port that faces a router, they are
-// those of the router's port.
+// included. For a port that faces a router, they are those of the router's port.
+// Like northd's host routes, they leave out link-local addresses only in IPv6.
 func (s *Snapshot) Addresses(p SwitchPort) (addrs []netip.Addr) {
 	prefixes := s.Faces(p).Networks()
 	if p.Type() != "router" {
@@ -114,8 +114,8 @@ func (s *Snapshot) Addresses(p SwitchPort) (addrs []netip.Addr) {
 		prefixes = wire.ParsePrefixes(strings.Fields(strings.Join(entries, " ")))
 	}
 	for _, prefix := range prefixes {
-		if !prefix.Addr().IsLinkLocalUnicast() {
-			addrs = append(addrs, prefix.Addr())
+		if addr := prefix.Addr(); addr.Is4() || !addr.IsLinkLocalUnicast() {
+			addrs = append(addrs, addr)
 		}
 	}
 	return addrs
