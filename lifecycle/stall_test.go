@@ -134,3 +134,16 @@ func TestARepeatedLinkLocalAddressStallsOnlyInIPv4(t *testing.T) {
 	require.NoError(t, err)
 	assert.False(t, ovn.Stalled(t))
 }
+
+func TestADynamicAddressIsNotListedTwice(t *testing.T) {
+	ovn, m := startForStalls(t, leak.Settings{})
+	ovn.NBCtl(t, "set", wire.Switch, "N", "other_config:subnet=10.0.1.0/24")
+	ovn.NBCtl(t, "--wait=sb", "lsp-set-addresses", "P", "dynamic 10.0.1.77")
+	require.Contains(t, ovn.NBCtl(t, "get", wire.SwitchPort, "P", "dynamic_addresses"), "10.0.1.77")
+	_, err := m.Enable(t.Context(), rigS)
+	require.NoError(t, err)
+	assert.False(t, ovn.Stalled(t))
+	if ovn.AdvertisesHosts() {
+		assert.Contains(t, ovn.Advertised(t, mainRouter), netip.MustParsePrefix("10.0.1.77/32"))
+	}
+}

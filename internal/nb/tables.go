@@ -110,7 +110,9 @@ func (p SwitchPort) TakesUnknown() bool { return p.Get("addresses").Includes(Set
 func (s *Snapshot) Addresses(p SwitchPort) (addrs []netip.Addr) {
 	prefixes := s.Faces(p).Networks()
 	if p.Type() != "router" {
-		entries := slices.Concat(p.Get("addresses"), p.Get("dynamic_addresses")).Keys()
+		// An entry such as "dynamic 10.0.0.5" is a request, which northd answers in dynamic_addresses.
+		isRequest := func(entry string) bool { return strings.Contains(entry, "dynamic") }
+		entries := append(slices.DeleteFunc(p.Get("addresses").Keys(), isRequest), p.Text("dynamic_addresses"))
 		prefixes = wire.ParsePrefixes(strings.Fields(strings.Join(entries, " ")))
 	}
 	for _, prefix := range prefixes {
