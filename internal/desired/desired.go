@@ -81,7 +81,9 @@ type Rows struct {
 	// NeedsFreshRows says that no guard could vouch for an old snapshot.
 	NeedsFreshRows bool
 
-	startsAdvertising bool // some port gets "static", and so takes their routes along
+	// startsAdvertising says that a port gains "static" or an address. Either can
+	// make it advertise other people's routes, so the plan must know all of those.
+	startsAdvertising bool
 }
 
 // producer is what the producers share.

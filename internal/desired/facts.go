@@ -16,15 +16,16 @@ import (
 // Past it, the cost of one call would grow with the number of leaks.
 const maxListed = 256
 
-// keepsLeaks reports whether the plan does more than end leaks, which needs no
-// facts about their surroundings.
+// keepsLeaks reports whether the plan does more than end leaks.
 func (p producer) keepsLeaks() bool {
 	return p.Wide || slices.ContainsFunc(p.Subnets, func(s Subnet) bool { return s.After != nil })
 }
 
 // relyOnSurroundings notes what admission and the hazards read of the BGP router.
+// Ending a leak needs none of that, unless the plan also restores what a port of the
+// other leaks had lost.
 func (p producer) relyOnSurroundings() {
-	if !p.keepsLeaks() {
+	if !p.keepsLeaks() && !p.out.startsAdvertising {
 		return
 	}
 	facts := &p.out.Facts

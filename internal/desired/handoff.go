@@ -3,6 +3,7 @@ package desired
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -74,7 +75,7 @@ func (p producer) handoffPort(s Subnet) {
 	redistribute := ""
 	if p.Settings.Advertise == leak.Prefixes && p.mayAdvertiseStatic(name) {
 		redistribute = static
-		if len(have) == 0 {
+		if !slices.ContainsFunc(nb.As[nb.RouterPort](have), p.advertisesStatic) {
 			p.out.Warnings = append(p.out.Warnings, p.AlsoAdvertised(name)...)
 			p.out.startsAdvertising = true
 		}
@@ -96,6 +97,11 @@ func (p producer) handoffPort(s Subnet) {
 	p.out.Ports = append(p.out.Ports, diff.Group{
 		Subnet: s.ID, Have: have, Want: []diff.Row{routerPort, switchPort}, Mark: p.ownerMark(), Settled: s.Settled,
 	})
+}
+
+// advertisesStatic reports whether a port is on the BGP router, and advertises its static routes.
+func (p producer) advertisesStatic(port nb.RouterPort) bool {
+	return p.Rows.RouterOf(port) == p.bgp.Router && lists(p.bgp.Redistributes(port), static)
 }
 
 // handoffNameTaken refuses a handoff port if someone else's port has its name.

@@ -98,6 +98,7 @@ func (p producer) editNetworks(port nb.RouterPort, networks []string) {
 				Action: diff.Add, Object: diff.Phrase("address %s to port %q", network, port.Name()),
 				Damage: diff.Missing, Problem: fmt.Sprintf("provider port %q lacks the address %s", port.Name(), network),
 			}})
+			p.out.startsAdvertising = true
 		}
 	}
 }

@@ -106,6 +106,25 @@ var lostRaces = map[string]race{
 	"they add to many as static starts":         {both(manyRoutes(nbtest.Router, 300), func(c cloud) { c.commit(prefixes) }), enableS, theirRoute("0.0.0.0/0")},
 	"they add to many as a handoff port starts": {both(manyRoutes(nbtest.Router, 300), spread), enableS, func(c cloud) { c.Route(nbtest.Router, "::/0", "fe80::9") }},
 
+	"they add a route as a teardown restores static": {
+		func(c cloud) {
+			c.commit(prefixes, enable(s, s2))
+			c.SetKey(c.port(nbtest.Provider), "options", nb.OptRedistribute, "")
+		}, disable("S"), theirRoute("0.0.0.0/0"),
+	},
+	"they add a route as a teardown restores an address": {
+		func(c cloud) {
+			c.commit(configure(leak.Settings{Advertise: leak.Prefixes, Providers: providers("192.0.2.1/24")}), enable(s, s2))
+			c.Set(c.port(nbtest.Provider), "networks", "203.0.113.1/24")
+		}, disable("S"), func(c cloud) { c.Route(nbtest.Router, "0.0.0.0/0", "192.0.2.9") },
+	},
+	"they add to many as a handoff port regains static": {
+		func(c cloud) {
+			both(manyRoutes(nbtest.Router, 300), handedOff)(c)
+			c.SetKey(c.Snapshot().Ours(wire.RouterPort)[0], "options", nb.OptRedistribute, "")
+		}, enableS, func(c cloud) { c.Route(nbtest.Router, "::/0", "fe80::9") },
+	},
+
 	"our route is altered":         {leakedS, enableS, func(c cloud) { c.Set(c.route("10.0.1.0/24"), "nexthop", "203.0.113.20") }},
 	"our link advertises NAT":      {leakedS, enableS, func(c cloud) { c.SetKey(c.port(linkPort), "options", nb.OptRedistribute, "nat") }},
 	"our switch port is moved":     {leakedS, enableS, moveTo("N2", "bgp-lsp-N-to-bgp")},

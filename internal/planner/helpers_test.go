@@ -1,6 +1,7 @@
 package planner_test
 
 import (
+	"net/netip"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -29,6 +30,11 @@ func disable(ids ...string) call { return func(d *planner.Draft) error { return 
 
 func configure(settings leak.Settings) call {
 	return func(d *planner.Draft) error { return d.Configure(func(s *leak.Settings) { *s = settings }) }
+}
+
+// providers is the setting that gives the provider port these addresses.
+func providers(addrs ...string) map[string][]netip.Prefix {
+	return map[string][]netip.Prefix{nbtest.Provider: wire.ParsePrefixes(addrs)}
 }
 
 var (
