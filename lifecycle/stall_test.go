@@ -147,3 +147,40 @@ func TestADynamicAddressIsNotListedTwice(t *testing.T) {
 		assert.Contains(t, ovn.Advertised(t, mainRouter), netip.MustParsePrefix("10.0.1.77/32"))
 	}
 }
+
+func TestARouteToThePortsOwnNetworkIsNotAdvertisedBesideIt(t *testing.T) {
+	ovn, m := startForStalls(t, leak.Settings{Advertise: leak.Prefixes})
+	ovn.NBCtl(t, "set", wire.RouterPort, mainProvider, "options:dynamic-routing-redistribute=connected")
+	ovn.NBCtl(t, "--route-table=other", "lr-route-add", mainRouter, "203.0.113.0/24", "203.0.113.254", mainProvider)
+	_, err := m.Enable(t.Context(), rigS)
+	assert.False(t, ovn.Stalled(t))
+	if mergesRoutes(ovn) {
+		require.NoError(t, err)
+	} else {
+		require.ErrorIs(t, err, leak.ErrOldOVN)
+	}
+}
+
+func TestAProviderAddressDoesNotMakeARouteRepeat(t *testing.T) {
+	for name, routes := range map[string][][]string{
+		"a route to its network":  {{"192.0.2.0/24", "203.0.113.254"}},
+		"two routes by way of it": {{"198.51.100.0/24", "192.0.2.8"}, {"198.51.100.0/24", "192.0.2.9"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ovn, m := startForStalls(t, leak.Settings{})
+			ovn.NBCtl(t, "set", wire.RouterPort, mainProvider, `options:dynamic-routing-redistribute="connected,static"`)
+			for _, route := range routes {
+				ovn.NBCtl(t, "--ecmp", "lr-route-add", mainRouter, route[0], route[1])
+			}
+			_, err := m.Configure(t.Context(), func(s *leak.Settings) {
+				s.Providers = map[string][]netip.Prefix{mainProvider: {netip.MustParsePrefix("192.0.2.1/24")}}
+			})
+			assert.False(t, ovn.Stalled(t))
+			if mergesRoutes(ovn) {
+				require.NoError(t, err)
+			} else {
+				require.ErrorIs(t, err, leak.ErrStallsNorthd)
+			}
+		})
+	}
+}

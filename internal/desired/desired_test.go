@@ -64,6 +64,10 @@ func TestHazardsAreRefusedAndLeftOut(t *testing.T) {
 		"their default route":                   {"26.03.2", prefixes, func(c *nbtest.Cloud) { addRoute(c, "::/0", "2001:db8::9") }, leak.ErrDefaultRoute, "static"},
 		"a default route that cannot be pinned": {"26.03.2", prefixes, func(c *nbtest.Cloud) { addRoute(c, "0.0.0.0/0", "fe80::9") }, leak.ErrDefaultRoute, "static"},
 		"a placeholder":                         {"26.03.2", prefixes, (*nbtest.Cloud).Spread, nil, ""},
+		"a connected network that is the leak's prefix": {"25.03.0", prefixes, func(c *nbtest.Cloud) {
+			c.Set(c.Row(wire.RouterPort, nbtest.Provider), "networks", "203.0.113.1/24", "10.0.1.9/24")
+			c.SetKey(c.Row(wire.Router, nbtest.Router), "options", nb.OptRedistribute, "connected")
+		}, leak.ErrStallsNorthd, "route"},
 		"an address twice on one port": {"26.03.2", leak.Settings{}, func(c *nbtest.Cloud) {
 			c.Set(c.Row(wire.SwitchPort, "P"), "addresses", "0a:00:00:00:00:01 10.0.1.5", "0a:00:00:00:00:02 10.0.1.5")
 		}, leak.ErrStallsNorthd, "link"},

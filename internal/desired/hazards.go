@@ -9,6 +9,7 @@ import (
 	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
@@ -66,15 +67,25 @@ func (w World) linkHazard(sw nb.Switch) error {
 	return nil
 }
 
-// routeHazard refuses a leak's route if their route to the same prefix is
-// advertised by the same port.
+// stallsOnRepeat reports whether northd would stall if the route of a leak, leaving
+// by a port, had the prefix of another route that the port advertises.
+func (w World) stallsOnRepeat(port string) bool {
+	return port != "" && (w.Settings.Advertise == leak.Prefixes || w.advertisesWithoutUs(port)) && !w.mergesRoutes()
+}
+
+// routeHazard refuses a leak's route if its port also advertises the same prefix
+// for another reason: as someone else's route, or as the port's own network.
 func (w World) routeHazard(r ledger.Record) error {
 	_, port := w.Exit(r)
+	if !w.stallsOnRepeat(port) {
+		return nil
+	}
+	if slices.Contains(w.connectedRoutes(port), r.Leak.CIDR) {
+		return finding.Refusal(leak.ErrStallsNorthd, "take that network off the port, or "+upgradeRemedy,
+			"port %q advertises %v as its own network, and advertising the leak's route too would stall northd", port, r.Leak.CIDR)
+	}
 	for _, route := range w.Rows.BGPRouter().Routes {
-		if route.Prefix() != r.Leak.CIDR || !w.mayLeaveBy(route, port) || w.mergesRoutes() {
-			continue
-		}
-		if w.Settings.Advertise == leak.Prefixes || w.advertisesWithoutUs(port) {
+		if route.Prefix() == r.Leak.CIDR && w.mayLeaveBy(route, port) {
 			return finding.Refusal(leak.ErrStallsNorthd, "delete that route, or "+upgradeRemedy,
 				"someone else's %v (%s) leaves by port %q as the leak's own would, and advertising both would stall northd", route, route.UUID(), port)
 		}
@@ -82,8 +93,8 @@ func (w World) routeHazard(r ledger.Record) error {
 	return nil
 }
 
-// staticHazard refuses "static" on a port that their default route leaves by, or two
-// of their routes to one prefix. It would advertise them whatever their table or policy.
+// staticHazard refuses "static" on a port if it would then advertise someone else's
+// default route, or one prefix twice. A route's table and policy make no difference.
 func (w World) staticHazard(port string) error {
 	var prefixes []netip.Prefix
 	for _, route := range w.Rows.BGPRouter().Routes {
@@ -99,11 +110,40 @@ func (w World) staticHazard(port string) error {
 		}
 		return finding.Refusal(leak.ErrDefaultRoute, remedy, "someone else's %v can leave by port %q, which would advertise it with the leaks", route, port)
 	}
-	if prefix, found := repeated(prefixes); found && !w.mergesRoutes() {
+	if w.mergesRoutes() {
+		return nil
+	}
+	if prefix, found := repeated(prefixes); found {
 		return finding.Refusal(leak.ErrOldOVN, "keep only one of them, or "+upgradeRemedy,
 			"several static routes to %v leave by port %q, and advertising them would stall northd", prefix, port)
 	}
+	if prefix, found := repeated(append(prefixes, w.connectedRoutes(port)...)); found {
+		return finding.Refusal(leak.ErrOldOVN, "delete that route, or "+upgradeRemedy,
+			"a static route to %v leaves by port %q, which advertises that as its own network, and advertising both would stall northd", prefix, port)
+	}
 	return nil
+}
+
+// connectedRoutes returns the networks that a port will advertise as its own, each once.
+func (w World) connectedRoutes(name string) []netip.Prefix {
+	port := w.Rows.BGPRouter().Port(name)
+	if port.Row == nil || !advertisesNetworks(w.Rows.BGPRouter().Redistributes(port)) {
+		return nil
+	}
+	networks, _, _ := w.networks(port)
+	var routes []netip.Prefix
+	for _, network := range wire.ParsePrefixes(networks) {
+		if route := network.Masked(); !route.Addr().IsLinkLocalUnicast() && !slices.Contains(routes, route) {
+			routes = append(routes, route)
+		}
+	}
+	return routes
+}
+
+// advertisesNetworks reports whether a port with this list advertises its networks.
+// With "connected-as-host", it advertises their hosts instead.
+func advertisesNetworks(list string) bool {
+	return lists(list, connected) && !lists(list, connectedAsHost)
 }
 
 // advertisesWithoutUs reports whether a provider port advertises its static routes
@@ -139,8 +179,14 @@ func (w World) addressHazard(port nb.RouterPort, theirs, ours []netip.Prefix) er
 	if w.mergesRoutes() {
 		return nil
 	}
-	if network, found := repeated(networks); found && lists(list, connected) && !asHosts {
+	if network, found := repeated(networks); found && advertisesNetworks(list) {
 		return refuse("give it one address on that network, or "+upgradeRemedy, "would advertise %v twice", network)
+	}
+	// Where "static" is ours, staticHazard takes that away instead.
+	if w.advertisesWithoutUs(port.Name()) {
+		if prefix, found := w.repeatedBy(port, networks, ours); found {
+			return refuse("delete someone else's route to it, or "+upgradeRemedy, "would advertise %v twice", prefix)
+		}
 	}
 	// Old releases advertise no hosts through a port without an address. With one,
 	// they count the NAT addresses of the routers on its switch among the hosts.
@@ -149,6 +195,33 @@ func (w World) addressHazard(port nb.RouterPort, theirs, ours []netip.Prefix) er
 		return refuse("give the address to a port on a switch of its own, or "+upgradeRemedy, "with an address would advertise its neighbours' NAT addresses twice")
 	}
 	return nil
+}
+
+// repeatedBy returns a prefix that a port with "static" would advertise twice because
+// of our addresses: one is on that network, or reaches the next hop of a route to it.
+// networks are all that the port would have.
+func (w World) repeatedBy(port nb.RouterPort, networks, ours []netip.Prefix) (netip.Prefix, bool) {
+	var all, caused []netip.Prefix
+	if advertisesNetworks(w.Rows.BGPRouter().Redistributes(port)) {
+		all = slices.Clone(networks)
+		for _, network := range ours {
+			caused = append(caused, network.Masked())
+		}
+	}
+	for _, route := range w.Rows.BGPRouter().Routes {
+		if !w.mayLeaveBy(route, port.Name()) {
+			continue
+		}
+		all = append(all, route.Prefix())
+		if route.OutputPort() == "" && anyContains(ours, route.NextHop()) {
+			caused = append(caused, route.Prefix())
+		}
+	}
+	return repeated(slices.DeleteFunc(all, func(p netip.Prefix) bool { return !slices.Contains(caused, p) }))
+}
+
+func anyContains(networks []netip.Prefix, addr netip.Addr) bool {
+	return slices.ContainsFunc(networks, func(network netip.Prefix) bool { return network.Contains(addr) })
 }
 
 // mayLeaveBy reports whether northd can send their route out of a port. To a route
@@ -164,8 +237,7 @@ func (w World) mayLeaveBy(route nb.Route, port string) bool {
 		pinnedTo := w.placeholderPort(route)
 		return pinnedTo.Row == nil || pinnedTo.Name() == port
 	default:
-		networks := slices.Concat(w.Rows.BGPRouter().Port(port).Networks(), w.Settings.Providers[port])
-		return slices.ContainsFunc(networks, func(network netip.Prefix) bool { return network.Contains(hop) })
+		return anyContains(w.Rows.BGPRouter().Port(port).Networks(), hop) || anyContains(w.Settings.Providers[port], hop)
 	}
 }
 
