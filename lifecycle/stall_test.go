@@ -1,7 +1,9 @@
 package lifecycle_test
 
 import (
+	"fmt"
 	"net/netip"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -175,6 +177,33 @@ func TestAProviderAddressDoesNotMakeARouteRepeat(t *testing.T) {
 			_, err := m.Configure(t.Context(), func(s *leak.Settings) {
 				s.Providers = map[string][]netip.Prefix{mainProvider: {netip.MustParsePrefix("192.0.2.1/24")}}
 			})
+			assert.False(t, ovn.Stalled(t))
+			if mergesRoutes(ovn) {
+				require.NoError(t, err)
+			} else {
+				require.ErrorIs(t, err, leak.ErrStallsNorthd)
+			}
+		})
+	}
+}
+
+func TestAWarmManagerNoticesARepeatAmongManyRoutesHoweverItIsSpelt(t *testing.T) {
+	for name, columns := range map[string][]string{
+		"with host bits": {"ip_prefix=10.0.1.1/24"},
+		"with a netmask": {"ip_prefix=10.0.1.0/255.255.255.0", "output_port=" + mainProvider},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ovn, m := startForStalls(t, leak.Settings{Advertise: leak.Prefixes})
+			var many []leak.Subnet
+			for i := range 300 {
+				many = append(many, subnetViaR(fmt.Sprint("many-", i), fmt.Sprintf("10.%d.%d.0/24", 1+i>>8, i&255), "N"))
+			}
+			_, err := m.Enable(t.Context(), many...)
+			require.NoError(t, err)
+			ovn.NBCtl(t, slices.Concat([]string{"--id=@route", "create", wire.StaticRoute, "nexthop=203.0.113.9", "route_table=other"}, columns,
+				[]string{"--", "add", wire.Router, mainRouter, "static_routes", "@route"})...)
+
+			_, err = m.Enable(t.Context(), rigS)
 			assert.False(t, ovn.Stalled(t))
 			if mergesRoutes(ovn) {
 				require.NoError(t, err)

@@ -85,8 +85,25 @@ func (p producer) relyOnTheirRoutes() {
 			if slices.ContainsFunc(p.Rows.RoutesTo(cidr), func(route *nb.Row) bool { return !p.Rows.IsOurs(route) }) {
 				p.out.NeedsFreshRows = true
 			}
+			if _, port := p.Exit(*s.After); p.stallsOnRepeat(port) {
+				p.relyOnKnownPrefixes(port)
+			}
 		}
 	}
+}
+
+// relyOnKnownPrefixes notes that no route to a new prefix can leave by a port. A search
+// compares text, so one for 10.0.0.0/24 misses 10.0.0.1/24, which northd takes for the
+// same. The only sure search is for any text that the snapshot has not seen. Few texts
+// are in use, since nearly all of the tenants' routes are default routes.
+func (p producer) relyOnKnownPrefixes(port string) {
+	known := p.Rows.TheirPrefixes(maxListed + 1)
+	if len(known) > maxListed {
+		p.out.NeedsFreshRows = true
+		return
+	}
+	p.out.Rechecks.OnlyRoutes(port, known, p.ownerMark())
+	p.out.Rechecks.OnlyRoutes("", known, p.ownerMark())
 }
 
 // relyOnAddresses notes what [World.linkHazard] read of a switch.

@@ -87,6 +87,17 @@ func (f *Facts) NoRoute(prefix string, exceptMarked nb.Value) {
 	f.search(wire.StaticRoute, prefix, wire.Absent(wire.StaticRoute, "ip_prefix", prefix, unmarked))
 }
 
+// OnlyRoutes notes that every route with an output port, or for "" with none, has
+// a mark or one of these texts as its prefix.
+func (f *Facts) OnlyRoutes(outputPort string, prefixes []string, exceptMarked nb.Value) {
+	where := []ovsdb.Condition{wire.Excludes("external_ids", nb.Encode("external_ids", exceptMarked))}
+	for _, prefix := range prefixes {
+		where = append(where, wire.NotEqual("ip_prefix", prefix))
+	}
+	port := nb.Encode("output_port", nb.Set(outputPort))
+	f.search(wire.StaticRoute, "output_port="+outputPort, wire.Absent(wire.StaticRoute, "output_port", port, where...))
+}
+
 func (f *Facts) search(table, key string, guard ovsdb.Operation) {
 	if f.searched == nil {
 		f.searched = map[[2]string]bool{}

@@ -42,15 +42,16 @@ type Snapshot struct {
 type index uint8
 
 const (
-	byName     index = iota // the row's name
-	byChild                 // the UUID of a row that it holds, such as a router's port
-	byPeer                  // for a switch port, the name of the router port that it faces
-	byAddress               // for a router port, one of its addresses
-	byPrefix                // for a route, its prefix
-	bySubnet                // for a route of ours, the ID of its subnet
-	inTable                 // for a row of ours, and for NB_Global, its table
-	theirsOn                // for a router port or route of theirs, its router's UUID
-	localnetOn              // for a localnet port, its switch's UUID
+	byName      index = iota // the row's name
+	byChild                  // the UUID of a row that it holds, such as a router's port
+	byPeer                   // for a switch port, the name of the router port that it faces
+	byAddress                // for a router port, one of its addresses
+	byPrefix                 // for a route, its prefix
+	byTheirText              // for a route of theirs, its prefix as it is written
+	bySubnet                 // for a route of ours, the ID of its subnet
+	inTable                  // for a row of ours, and for NB_Global, its table
+	theirsOn                 // for a router port or route of theirs, its router's UUID
+	localnetOn               // for a localnet port, its switch's UUID
 )
 
 type entry struct {
@@ -160,6 +161,7 @@ func (s *Snapshot) indexRow(uuid string, present bool) {
 		if ours {
 			set(bySubnet, row.ExternalID(ledger.MarkSubnet))
 		} else {
+			set(byTheirText, row.Text("ip_prefix"))
 			setUnderParents(theirsOn)
 		}
 	case row.table == wire.RouterPort && !ours:
@@ -246,6 +248,21 @@ func (s *Snapshot) RoutesOf(subnetID string) []*Row {
 // RoutesTo returns the routes to a prefix, on any router.
 func (s *Snapshot) RoutesTo(prefix netip.Prefix) []*Row {
 	return s.find(wire.StaticRoute, byPrefix, prefix.String())
+}
+
+// TheirPrefixes returns the different prefixes of their routes on all routers, as
+// they are written. It stops at limit.
+func (s *Snapshot) TheirPrefixes(limit int) (texts []string) {
+	for from, found := "", true; found && len(texts) < limit; {
+		found = false
+		s.entries.Ascend(entry{index: byTheirText, key: from}, func(e entry) bool {
+			if found = e.index == byTheirText; found {
+				texts, from = append(texts, e.key), e.key+"\x00" // past the other routes with this text
+			}
+			return false
+		})
+	}
+	return texts
 }
 
 // first returns the first of some rows, or nil.

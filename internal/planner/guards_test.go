@@ -58,6 +58,17 @@ func manyRoutes(router string, n int) func(cloud) {
 	}
 }
 
+// manyLeaksOnOldOVN gives the BGP router more routes than a guard lists, on an OVN
+// that a repeated route stalls.
+func manyLeaksOnOldOVN(c cloud) {
+	c.DB.SetVersion("25.03.0")
+	var subnets []leak.Subnet
+	for i := range 300 {
+		subnets = append(subnets, nbtest.Subnet(fmt.Sprint("many-", i), fmt.Sprintf("10.%d.%d.0/24", 1+i>>8, i&255), "N2", "R2", "203.0.113.20"))
+	}
+	c.commit(prefixes, enable(subnets...))
+}
+
 func (c cloud) handoffChassis() *nb.Row {
 	rows := c.Snapshot()
 	return rows.Children(rows.Ours(wire.RouterPort)[0], "gateway_chassis")[0]
@@ -106,6 +117,10 @@ var lostRaces = map[string]race{
 	"they add to many as static starts":         {both(manyRoutes(nbtest.Router, 300), func(c cloud) { c.commit(prefixes) }), enableS, theirRoute("0.0.0.0/0")},
 	"they add to many as a handoff port starts": {both(manyRoutes(nbtest.Router, 300), spread), enableS, func(c cloud) { c.Route(nbtest.Router, "::/0", "fe80::9") }},
 
+	"they repeat ours in another spelling": {manyLeaksOnOldOVN, enableS, theirRoute("10.0.1.1/24")},
+	"they repeat ours in another spelling, by our port": {manyLeaksOnOldOVN, enableS, func(c cloud) {
+		c.Add(c.bgp(), wire.StaticRoute, nb.Columns{"ip_prefix": nb.Set("10.0.1.1/24"), "nexthop": nb.Set("203.0.113.9"), "output_port": nb.Set(nbtest.Provider)})
+	}},
 	"they add a route as a teardown restores static": {
 		func(c cloud) {
 			c.commit(prefixes, enable(s, s2))
@@ -190,6 +205,7 @@ func TestAnOldSnapshotIsNotTrustedWhereNoGuardCanVouchForIt(t *testing.T) {
 		"a tenant's route to the prefix, among many": {
 			setUp: both(both(withLedger, manyRoutes(nbtest.Router, 300)), func(c cloud) { c.Route("R2", "10.0.1.0/24", "discard") }), call: enableS,
 		},
+		"too many prefixes to rule out a repeat": {setUp: both(manyLeaksOnOldOVN, manyRoutes("R2", 300)), call: enableS},
 		"a switch with very many ports": {setUp: both(withLedger, func(c cloud) {
 			for i := range 300 {
 				c.Port("N", fmt.Sprint("vm", i))
@@ -260,4 +276,15 @@ func TestOtherTenantsRowsAreInNoGuard(t *testing.T) {
 		}
 		assert.Equal(t, size(1), size(1000), name)
 	}
+}
+
+func TestTenantsDefaultRoutesCostAnEnableNothingOnOldOVN(t *testing.T) {
+	c := newCloud(t)
+	manyLeaksOnOldOVN(c)
+	c.Route("R", "0.0.0.0/0", "203.0.113.1")
+	plan := c.plan(c.state(), enableS)
+	_, vouched := plan.Rechecks()
+	require.True(t, vouched)
+	c.Route("R2", "0.0.0.0/0", "203.0.113.1")
+	c.Do(guardsOf(plan)...)
 }

@@ -155,7 +155,7 @@ func SameMembers(table, uuid, column string, members any) ovsdb.Operation {
 
 // Absent guards that no row has this value and meets the conditions. It takes
 // this roundabout form because libovsdb cannot send an empty list of rows.
-func Absent(table, column, value string, where ...ovsdb.Condition) ovsdb.Operation {
+func Absent(table, column string, value any, where ...ovsdb.Condition) ovsdb.Operation {
 	return wait(table, append([]ovsdb.Condition{Equal(column, value)}, where...),
 		[]string{column}, ovsdb.WaitConditionNotEqual, []ovsdb.Row{{column: value}})
 }
