@@ -143,13 +143,18 @@ func (d *Draft) convert(before *leak.Domain) error {
 		}
 	}
 	d.repair(everyLeak)
-	if !converts || domain.Len() == 0 {
-		return nil
-	}
 	for l := range domain.All() {
-		if err := next.World().Check(next.Record(l.SubnetID)); err != nil {
+		err := next.World().Check(next.Record(l.SubnetID))
+		// A conversion gives the leak other rows, so an old hazard excuses nothing.
+		if old := d.base.record(l.SubnetID); err != nil && !converts && old.alive() {
+			err = unlessAlready(err, d.base.World().Check(old.Record))
+		}
+		if err != nil {
 			return finding.About(l.SubnetID, err)
 		}
+	}
+	if !converts || domain.Len() == 0 {
+		return nil
 	}
 	return next.World().CheckRoom(0, 0)
 }

@@ -129,3 +129,33 @@ func (c cloud) requireCarried(subnetID string, state *planner.State) {
 		require.Equal(c.t, l.RouterID+"-"+l.Switch, path.Port, "from %s: %v", entry, path)
 	}
 }
+
+// upgraded leaks S in prefixes mode, in a ledger that predates deliveries.
+func upgraded(c cloud) {
+	c.commit(prefixes, enableS)
+	c.SetKey(c.ledger(), "external_ids", ledger.KeyDefaultDelivery, "")
+}
+
+func TestSettingsThatWouldWithdrawALeakAreRefused(t *testing.T) {
+	for name, r := range map[string]race{
+		"choosing the delivery that is in effect": {
+			setUp: both(upgraded, theirRoute("0.0.0.0/0")),
+			call:  configure(leak.Settings{Advertise: leak.Prefixes, Delivery: leak.DeliveryProvider}),
+		},
+		"an address that reaches their default route's next hop": {
+			setUp: func(c cloud) { c.commit(prefixes, enableS); c.Route(nbtest.Router, "::/0", "2001:db8:0:1::9") },
+			call:  configure(leak.Settings{Advertise: leak.Prefixes, Providers: providers("2001:db8:0:1::1/64")}),
+		},
+	} {
+		c := newCloud(t)
+		r.setUp(c)
+		assert.ErrorIs(t, r.call(c.state().Draft("owner")), leak.ErrDefaultRoute, name)
+	}
+}
+
+func TestSettingsAreNotRefusedForAHazardThatWasThereBefore(t *testing.T) {
+	c := newCloud(t)
+	c.commit(prefixes, enableS)
+	theirRoute("0.0.0.0/0")(c)
+	c.commit(configure(leak.Settings{Advertise: leak.Prefixes, DiscardWithoutGateway: true}))
+}
