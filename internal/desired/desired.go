@@ -41,7 +41,8 @@ type World struct {
 	// only end, and nothing that depends on the settings may change.
 	SettingsUnknown bool
 	// Upgraded says that the ledger predates deliveries, and nobody has chosen one.
-	// What its leaks advertise already must then stay advertised.
+	// The first release added "static" to a port despite someone else's default
+	// route. Such a port keeps it, so that an upgrade withdraws no leak.
 	Upgraded bool
 }
 

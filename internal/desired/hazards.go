@@ -150,11 +150,12 @@ func advertisesNetworks(list string) bool {
 // by someone else's choice: its owner's, or that of the release before an upgrade.
 func (w World) advertisesWithoutUs(name string) bool {
 	port := w.Rows.BGPRouter().Port(name)
-	list := w.theirList(port)
-	if w.Upgraded {
-		list = listOf(port)
+	if port.Row == nil {
+		return false
 	}
-	return port.Row != nil && lists(w.inEffect(list), static)
+	// The ledger's note counts even while the port has lost its list.
+	addedBeforeUpgrade := w.Upgraded && w.Added.Ports[name].Redistribute != ""
+	return addedBeforeUpgrade || lists(w.inEffect(w.theirList(port)), static)
 }
 
 // addressHazard refuses to add addresses to a port that would then advertise a

@@ -159,3 +159,11 @@ func TestSettingsAreNotRefusedForAHazardThatWasThereBefore(t *testing.T) {
 	theirRoute("0.0.0.0/0")(c)
 	c.commit(configure(leak.Settings{Advertise: leak.Prefixes, DiscardWithoutGateway: true}))
 }
+
+func TestAfterAnUpgradeARepairRestoresStaticDespiteTheirDefaultRoute(t *testing.T) {
+	c := newCloud(t)
+	both(upgraded, theirRoute("0.0.0.0/0"))(c)
+	c.Set(c.port(nbtest.Provider), "options")
+	c.commit(repair)
+	assert.Contains(t, c.DB.Routes(nbtest.Router), s.CIDR)
+}
