@@ -46,20 +46,23 @@ func (s *State) withDelivery(r ledger.Record) ledger.Record {
 	return r
 }
 
-// followWithSiblings touches the other leaks of each router whose handoff has changed
-// for one of them, so that all its routes move in one transaction.
+// followWithSiblings touches the other leaks of each router that the draft keeps a
+// leak of, if their handoff is out of step. So all its routes move in one transaction.
 func (d *Draft) followWithSiblings() {
-	moved := map[string]bool{} // by router ID
-	for id := range d.touched {
-		if before, after := d.base.record(id), d.next.record(id); before.alive() && after.alive() && before.Handoff != after.Handoff {
-			moved[before.Leak.RouterID] = true
-		}
-	}
-	if len(moved) == 0 {
+	if !d.base.usage.HasHandoffs() && !d.next.usage.HasHandoffs() {
 		return
 	}
-	for _, id := range d.matching(func(l leak.Leak) bool { return moved[l.RouterID] && !d.touched[l.SubnetID] }) {
+	routers := map[string]bool{} // by ID
+	for id := range d.touched {
 		if r := d.next.record(id); r.alive() {
+			routers[r.Leak.RouterID] = true
+		}
+	}
+	if len(routers) == 0 {
+		return
+	}
+	for _, id := range d.matching(func(l leak.Leak) bool { return routers[l.RouterID] && !d.touched[l.SubnetID] }) {
+		if r := d.next.record(id); r.alive() && d.next.withDelivery(r.Record) != r.Record {
 			d.update(r.Leak)
 		}
 	}

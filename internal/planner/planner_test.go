@@ -167,3 +167,26 @@ func TestAfterAnUpgradeARepairRestoresStaticDespiteTheirDefaultRoute(t *testing.
 	c.commit(repair)
 	assert.Contains(t, c.DB.Routes(nbtest.Router), s.CIDR)
 }
+
+func TestANewLeakMovesTheSiblingsThatAreOutOfStep(t *testing.T) {
+	sibling := nbtest.Subnet("S6", "2001:db8:1::/64", "N", "R", "2001:db8::10")
+	for name, chassis := range map[string][]string{"to another handoff port": {"c", "a"}, "to the provider port": nil} {
+		c := newCloud(t)
+		handedOff(c)
+		c.Bind("R-gw", chassis...)
+		assert.Len(t, c.commit(enable(sibling)).Outcome().Changed, 1, name)
+		assert.Equal(t, c.state().Record("S6").Handoff, c.state().Record("S").Handoff, name)
+	}
+}
+
+func TestANewLeakLeavesAloneTheSiblingsThatAreInStep(t *testing.T) {
+	guards := func(siblings int) int {
+		c := newCloud(t)
+		spread(c)
+		for i := range siblings {
+			c.commit(enable(nbtest.Subnet(fmt.Sprint("sibling-", i), fmt.Sprintf("10.1.%d.0/24", i), "N", "R", "203.0.113.10")))
+		}
+		return len(guardsOf(c.plan(c.state(), enableS)))
+	}
+	assert.Equal(t, guards(2), guards(5))
+}
