@@ -38,7 +38,7 @@ func (w World) placeholderPort(route nb.Route) nb.RouterPort {
 
 // pins pins the placeholders in prefixes mode, and otherwise takes our pins back.
 func (p producer) pins() {
-	needed := p.Settings.Advertise == leak.Prefixes && len(p.Usage.exits) > 0
+	needed := p.Settings.Advertise == leak.Prefixes && p.Usage.exits.Len() > 0
 	var pins []ledger.Pin
 	for _, route := range p.bgp.Routes {
 		port := p.placeholderPort(route)

@@ -1,6 +1,7 @@
 package desired_test
 
 import (
+	"fmt"
 	"net/netip"
 	"testing"
 
@@ -153,4 +154,27 @@ func TestHandoffPortsCountTwiceTowardsOVNsLimit(t *testing.T) {
 	w, _ := leaking(c, leak.Settings{Advertise: leak.Prefixes})
 	require.NoError(t, w.CheckRoom(0, 1022))
 	require.ErrorIs(t, w.CheckRoom(0, 1023), leak.ErrTooManyPorts)
+}
+
+func TestACopyOfTheUsageCostsTheSameAmongMoreHandoffPorts(t *testing.T) {
+	allocs := func(ports int) float64 {
+		var usage desired.Usage
+		for i := range ports {
+			usage.Count(ledger.Record{Leak: leak.Leak{Handoff: true}, Handoff: ledger.Handoff{Port: fmt.Sprint("ovnleak-handoff-", i)}}, +1)
+		}
+		return testing.AllocsPerRun(5, func() { usage = *usage.Clone() })
+	}
+	assert.Equal(t, int(allocs(1)), int(allocs(5000)))
+}
+
+func TestAHandoffPortTakesRoomFromItsFirstLeakToItsLast(t *testing.T) {
+	c := nbtest.New(t)
+	c.SetKey(c.Snapshot().BGPRouter().Global, "options", "max_tunid", "4095")
+	w, r := leaking(c, leak.Settings{Advertise: leak.Prefixes})
+	r.Leak.Handoff, r.Handoff.Port = true, "ovnleak-handoff-1"
+	for _, step := range []struct{ delta, room int }{{+1, 1021}, {+1, 1021}, {-1, 1021}, {-1, 1022}} {
+		w.Usage.Count(r, step.delta)
+		require.NoError(t, w.CheckRoom(0, step.room))
+		require.ErrorIs(t, w.CheckRoom(0, step.room+1), leak.ErrTooManyPorts)
+	}
 }

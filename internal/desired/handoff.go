@@ -126,7 +126,7 @@ func (w World) neededForHandoff(port string) bool {
 func (p producer) dynamicNeighbours() {
 	added := &p.out.Added.Router
 	present := p.bgp.Option(optDynamicNeighbours)
-	on, needed := strings.EqualFold(present, "true"), p.Usage.handoffPorts() > 0
+	on, needed := strings.EqualFold(present, "true"), p.Usage.handoffPorts > 0
 	e := diff.Edit{Row: p.bgp.Row, Column: "options", Step: diff.Step{Action: diff.Change}}
 	switch {
 	case needed && !on:

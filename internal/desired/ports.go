@@ -92,7 +92,7 @@ func (w World) CheckRoom(moreLinks, moreHandoffPorts int) error {
 		limit = 1<<11 - 1 // some chassis uses VXLAN, whose header has fewer bits
 	}
 	// A port that is bound to chassis has a chassis-redirect twin, which counts too.
-	handoffPorts := w.Usage.handoffPorts() + moreHandoffPorts
+	handoffPorts := w.Usage.handoffPorts + moreHandoffPorts
 	room, links := limit-2*(len(bgp.Ports)+handoffPorts), w.Usage.switches.Len()+moreLinks
 	switch {
 	case w.Settings.Advertise == leak.Hosts && links > room:

@@ -1,10 +1,6 @@
 package desired
 
 import (
-	"maps"
-	"slices"
-	"strings"
-
 	"github.com/tidwall/btree"
 
 	"github.com/ovnleak/ovnleak/internal/ledger"
@@ -14,8 +10,9 @@ import (
 // take it along. The zero value counts none. Copy one with [Usage.Clone].
 type Usage struct {
 	switches       btree.Map[string, switchUsage] // by name
-	exits          map[string]int                 // by the name of a port of the BGP router
+	exits          btree.Map[string, int]         // by the name of a port of the BGP router
 	handoffs, ipv6 int                            // leaks
+	handoffPorts   int                            // among the exits
 }
 
 type switchUsage struct {
@@ -25,20 +22,16 @@ type switchUsage struct {
 
 // Clone returns a copy. It must not run beside any other use of u that writes or clones.
 func (u *Usage) Clone() *Usage {
-	return &Usage{*u.switches.Copy(), maps.Clone(u.exits), u.handoffs, u.ipv6}
+	return &Usage{*u.switches.Copy(), *u.exits.Copy(), u.handoffs, u.ipv6, u.handoffPorts}
 }
 
 // Count adds a leak to the counts, or with -1 takes it out.
 func (u *Usage) Count(r ledger.Record, delta int) {
-	if u.exits == nil {
-		u.exits = map[string]int{}
-	}
-	exit := r.Leak.Provider
 	if r.Leak.Handoff {
-		exit, u.handoffs = r.Handoff.Port, u.handoffs+delta
-	}
-	if u.exits[exit] += delta; u.exits[exit] == 0 || exit == "" {
-		delete(u.exits, exit)
+		u.handoffs += delta
+		u.handoffPorts += u.countExit(r.Handoff.Port, delta)
+	} else {
+		u.countExit(r.Leak.Provider, delta)
 	}
 	if r.Leak.CIDR.Addr().Is6() {
 		u.ipv6 += delta
@@ -50,6 +43,17 @@ func (u *Usage) Count(r ledger.Record, delta int) {
 	}
 }
 
+// countExit counts a leak that leaves by a port, and returns the change in the number of exits.
+func (u *Usage) countExit(port string, delta int) int {
+	before := u.exits.Len()
+	if leaks, _ := u.exits.Get(port); leaks+delta == 0 {
+		u.exits.Delete(port)
+	} else if port != "" {
+		u.exits.Set(port, leaks+delta)
+	}
+	return u.exits.Len() - before
+}
+
 // Switch returns the UUID of the switch that leaks know by this name, and whether any does.
 func (u *Usage) Switch(name string) (uuid string, leaked bool) {
 	sw, leaked := u.switches.Get(name)
@@ -57,19 +61,13 @@ func (u *Usage) Switch(name string) (uuid string, leaked bool) {
 }
 
 // Exits returns the ports that the leaks' routes leave by, in order.
-func (u *Usage) Exits() []string { return slices.Sorted(maps.Keys(u.exits)) }
+func (u *Usage) Exits() []string { return u.exits.Keys() }
 
 // LeavesBy reports whether the route of some leak leaves by a port.
-func (u *Usage) LeavesBy(port string) bool { return u.exits[port] > 0 }
+func (u *Usage) LeavesBy(port string) bool {
+	_, used := u.exits.Get(port)
+	return used
+}
 
 // HasHandoffs reports whether any leak is delivered by handoff.
 func (u *Usage) HasHandoffs() bool { return u.handoffs > 0 }
-
-func (u *Usage) handoffPorts() (n int) {
-	for port := range u.exits {
-		if strings.HasPrefix(port, handoffPrefix) {
-			n++
-		}
-	}
-	return n
-}
