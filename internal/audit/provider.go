@@ -19,7 +19,7 @@ func MissingProvider(rows *nb.Snapshot, candidates []leak.Subnet) (port string, 
 		router := rows.TenantRouter(leak.Leak{RouterID: s.Router.ID}, nb.Switch{})
 		for _, hop := range s.Router.Gateways {
 			gateway := rows.Gateway(router, hop)
-			if hop.Is4() != s.CIDR.Addr().Is4() || reachable(rows, hop) || rows.CutOff(rows.SegmentOf(gateway)) {
+			if hop.Is4() != s.CIDR.Addr().Is4() || reachable(rows, hop) || rows.CutOff(gateway) {
 				continue
 			}
 			port, addr, lacking = providerPort(rows, rows.SwitchOf(gateway)), defaultGateway(rows, router, gateway, hop), true

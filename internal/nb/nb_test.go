@@ -109,6 +109,7 @@ func TestOnlyDifferentVLANsAreProvenApart(t *testing.T) {
 	flat, vlan := nb.Segment{Physical: "p"}, nb.Segment{Physical: "p", VLAN: "7"}
 	assert.True(t, vlan.ApartFrom(flat))
 	assert.False(t, flat.ApartFrom(nb.Segment{Physical: "q"}))
+	assert.False(t, vlan.ApartFrom(nb.Segment{Physical: "q"}))
 	assert.False(t, vlan.ApartFrom(nb.Segment{}))
 }
 

@@ -44,7 +44,8 @@ func (s *Snapshot) SwitchOf(p RouterPort) Switch { return Switch{first(s.Parents
 // RouterOf returns the router that a port belongs to.
 func (s *Snapshot) RouterOf(p RouterPort) Router { return Router{first(s.Parents(p.Row))} }
 
-// Localnet returns the port that joins a switch to a physical network.
+// Localnet returns the port that joins a switch to a physical network. Of several,
+// it returns any one.
 func (s *Snapshot) Localnet(sw Switch) SwitchPort {
 	return SwitchPort{first(s.find(wire.SwitchPort, localnetOn, sw.UUID()))}
 }
@@ -68,19 +69,26 @@ func (s *Snapshot) Segment(sw Switch) Segment {
 	return Segment{isolated: sw.UUID()}
 }
 
-// ApartFrom reports whether the rows prove that no frame passes between two
-// segments: both are on physical networks, with different VLANs.
+// ApartFrom reports whether two segments are different VLANs of one physical network.
+// Of two physical networks the rows prove nothing: one may be a VLAN of the other.
 func (s Segment) ApartFrom(other Segment) bool {
-	return s.Physical != "" && other.Physical != "" && s.VLAN != other.VLAN
+	return s.Physical != "" && s.Physical == other.Physical && s.VLAN != other.VLAN
+}
+
+// Apart reports whether the rows prove that no frame passes between two router
+// ports. They never do if a port's switch has several localnet ports.
+func (s *Snapshot) Apart(p, q RouterPort) bool {
+	oneLocalnet := func(port RouterPort) bool { return len(s.uuids(localnetOn, s.SwitchOf(port).UUID())) == 1 }
+	return s.SegmentOf(p).ApartFrom(s.SegmentOf(q)) && oneLocalnet(p) && oneLocalnet(q)
 }
 
 // CutOff reports whether the BGP router has ports on physical networks, and all
-// of them are apart from a segment.
-func (s *Snapshot) CutOff(segment Segment) bool {
+// of them are apart from a gateway port.
+func (s *Snapshot) CutOff(gateway RouterPort) bool {
 	apart := false
 	for _, port := range s.bgp.Ports {
-		if other := s.SegmentOf(port); other.Physical != "" {
-			if apart = other.ApartFrom(segment); !apart {
+		if s.SegmentOf(port).Physical != "" {
+			if apart = s.Apart(port, gateway); !apart {
 				break
 			}
 		}

@@ -108,9 +108,9 @@ func (s *State) SegmentMismatch(r ledger.Record) error {
 const joinRemedy = "give the BGP router a port there, or give the tenant's router a gateway on a network that it is on"
 
 // checkSegment refuses a mismatch that is sure to lose the traffic. Two physical
-// networks can be one cable under two names, but two VLANs never meet.
+// networks can be one cable under two names, but two VLANs of one never meet.
 func (s *State) checkSegment(r ledger.Record) error {
-	if gateway, provider := s.segments(r); gateway.ApartFrom(provider) {
+	if s.rows.Apart(s.rows.GatewayOf(r), s.rows.BGPRouter().Port(r.Leak.Provider)) {
 		return s.SegmentMismatch(r)
 	}
 	return nil
@@ -136,7 +136,7 @@ func (s *State) explainNoProvider(err error, subnets []leak.Subnet, records []le
 			continue
 		}
 		segment := s.rows.SegmentOf(s.rows.GatewayOf(r))
-		if !s.rows.CutOff(segment) {
+		if !s.rows.CutOff(s.rows.GatewayOf(r)) {
 			return err
 		}
 		better = finding.Refusal(leak.ErrNoProvider, joinRemedy, "its gateway %v is on %v, where the BGP router has no port", hop, segment)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -189,4 +190,33 @@ func TestANewLeakLeavesAloneTheSiblingsThatAreInStep(t *testing.T) {
 		return len(guardsOf(c.plan(c.state(), enableS)))
 	}
 	assert.Equal(t, guards(2), guards(5))
+}
+
+func TestALeakIsRefusedOnlyWhereTheRowsProveItsGatewayOutOfReach(t *testing.T) {
+	localnet := func(c cloud, name, physical string) {
+		c.Add(c.Row(wire.Switch, "public"), wire.SwitchPort, nb.Columns{
+			"name": nb.Set(name), "type": nb.Set("localnet"), "options": nb.Value{{Key: "network_name", Value: physical}},
+		})
+		c.Do(wire.Update(wire.SwitchPort, c.Row(wire.SwitchPort, name).UUID(), ovsdb.Row{"tag_request": 100}))
+	}
+	for name, tc := range map[string]struct {
+		physicals []string // of the gateway's switch, each with a VLAN
+		refusal   error
+	}{
+		"a VLAN of the same physical network": {[]string{"physnet1"}, leak.ErrNoProvider},
+		"a VLAN of another":                   {[]string{"physnet2"}, nil},
+		"several localnet ports":              {[]string{"physnet1", "physnet1"}, nil},
+	} {
+		c := newCloud(t)
+		c.DeletePort("public", "public-localnet")
+		for i, physical := range tc.physicals {
+			localnet(c, fmt.Sprint("localnet-", i), physical)
+		}
+		draft := c.state().Draft("owner")
+		if assert.ErrorIs(t, enableS(draft), tc.refusal, name) && tc.refusal == nil {
+			warnings := draft.Plan().Outcome().Warnings
+			require.Len(t, warnings, 1, name)
+			assert.Equal(t, leak.Code("NoProvider"), warnings[0].Code, name)
+		}
+	}
 }
