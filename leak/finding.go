@@ -44,7 +44,7 @@ const (
 
 	ProviderDelivery      Code = "ProviderDelivery"      // traffic that enters at a chassis other than its gateway's is lost
 	HandoffOutOfStep      Code = "HandoffOutOfStep"      // a gateway's chassis or MAC address changed, and its leak has not followed
-	FollowGateways        Code = "FollowGateways"        // a call made a handoff leak, which needs a repair whenever that happens
+	FollowGateways        Code = "FollowGateways"        // a new handoff leak will need a repair each time its gateway's chassis or MAC address changes
 	DistributedFloatingIP Code = "DistributedFloatingIP" // a VM's floating IP breaks TCP to its fixed address
 	NeighbourAgeing       Code = "NeighbourAgeing"       // IPv6 would not recover from a gateway's new MAC address
 )

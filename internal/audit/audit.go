@@ -61,8 +61,8 @@ func (a *auditor) auditRows() {
 	for _, l := range plan.Outcome().Removed {
 		a.Add(leak.SwitchGone, leak.Warning, l.SubnetID, "its switch %q is gone, which ended the leak; run a repair", l.Switch)
 	}
-	// The rows of a leak that is redirected change for that reason, and are not damaged.
-	// So do shared rows.
+	// When a repair would change a leak's delivery, the steps for that leak are not
+	// damage. Steps on shared rows may follow from the same change, so they are skipped too.
 	redirected := a.auditHandoffs(plan)
 	for _, step := range plan.Steps() {
 		if shared := step.Subnet == ""; !redirected[step.Subnet] && (!shared || len(redirected) == 0) {

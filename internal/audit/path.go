@@ -95,8 +95,8 @@ type holder struct {
 // holders are those of one segment, by address.
 type holders map[netip.Addr][]holder
 
-// of returns what has an address. Of several it returns one that is not the router
-// own, since that one may get the traffic.
+// of returns the holder of an address. If there are several, it prefers one other
+// than the leak's own router, since such a rival may take the leak's traffic.
 func (h holders) of(addr netip.Addr, own nb.Router) (holder, bool) {
 	all := slices.SortedFunc(slices.Values(h[addr]), func(x, y holder) int { return strings.Compare(x.name, y.name) })
 	if len(all) == 0 {

@@ -52,10 +52,14 @@ func (pair portPair) switchPortRow(switchUUID string, marks nb.Value) diff.Row {
 // prunePorts removes the ports of ours that no leak needs. It looks at those that
 // the plan's subnets had, and in a sweep at all of them.
 func (p producer) prunePorts() {
-	orphans := map[*nb.Row]bool{} // false for a port that a subnet of this plan has just left
+	// A port goes either because this plan takes its last leak away, or because it
+	// was an orphan already. Only an orphan is reported as damage.
+	type reason int
+	const orphaned, vacated reason = 1, 2
+	unneeded := map[*nb.Row]reason{}
 	if p.Sweep {
 		for _, port := range slices.Concat(p.Rows.Ours(wire.SwitchPort), p.Rows.Ours(wire.RouterPort)) {
-			orphans[port] = true
+			unneeded[port] = orphaned
 		}
 	}
 	for _, s := range p.Subnets {
@@ -65,10 +69,10 @@ func (p producer) prunePorts() {
 		link, _ := p.existing(p.linkTo(s.Before.Leak.Switch))
 		handoff, _ := p.existing(handoffPair(s.Before.Handoff.Port))
 		for _, port := range append(link, handoff...) {
-			orphans[port] = false
+			unneeded[port] = vacated
 		}
 	}
-	maps.DeleteFunc(orphans, func(port *nb.Row, _ bool) bool {
+	maps.DeleteFunc(unneeded, func(port *nb.Row, _ reason) bool {
 		return p.neededForLink(port.Name()) || p.neededForHandoff(port.Name())
 	})
 
@@ -79,8 +83,8 @@ func (p producer) prunePorts() {
 		}
 		return []string{port.Name(), "then"}
 	}
-	for _, port := range slices.SortedFunc(maps.Keys(orphans), func(a, b *nb.Row) int { return slices.Compare(order(a), order(b)) }) {
-		p.out.Ports = append(p.out.Ports, diff.Group{Have: []*nb.Row{port}, Mark: p.ownerMark(), Settled: orphans[port]})
+	for _, port := range slices.SortedFunc(maps.Keys(unneeded), func(a, b *nb.Row) int { return slices.Compare(order(a), order(b)) }) {
+		p.out.Ports = append(p.out.Ports, diff.Group{Have: []*nb.Row{port}, Mark: p.ownerMark(), Settled: unneeded[port] == orphaned})
 	}
 }
 

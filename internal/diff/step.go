@@ -35,7 +35,7 @@ const (
 	Missing                // something that we wrote is gone
 	Altered                // a row of ours no longer does what it should
 	Orphaned               // something that we wrote serves no leak
-	Outdated               // a note on a row of ours is wrong
+	Outdated               // traffic still flows, but a record's copy or the BGP router's option is wrong
 )
 
 // Phrase returns the object of a step, as [fmt.Sprintf] would format it.

@@ -87,8 +87,9 @@ func (d *Draft) warnOfHandoffs(subnets []desired.Subnet) {
 	}
 }
 
-// relyOnGateway notes what a plan read of a leak's gateway. These are rechecks: for
-// rows that were just read, a change before the commit is no worse than one just after.
+// relyOnGateway notes what a plan read of a leak's gateway, as rechecks: only a plan
+// from a cached state guards them. A plan from fresh rows need not. The gateway can
+// change right after the commit anyway, and the next call follows it in either case.
 func (s *State) relyOnGateway(want *desired.Rows, r ledger.Record) {
 	router := s.rows.TenantRouter(r.Leak, s.rows.Switch(r.SwitchUUID))
 	mayHandOff := s.Delivery() == leak.DeliveryHandoff || s.Delivery() == leak.DeliveryAuto && s.rows.BGPRouter().SpansChassis

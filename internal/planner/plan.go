@@ -22,7 +22,7 @@ type Plan struct {
 	txn      diff.Plan
 	rechecks *diff.Facts // nil unless guards can vouch for a state that was not just read
 	outcome  Outcome
-	next     *State // but for its rows
+	next     *State // the ledger after the commit, with the rows from before it: see [Plan.Next]
 }
 
 // Outcome is what a plan does to the leaks. Each list is by ascending subnet ID.
