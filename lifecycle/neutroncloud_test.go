@@ -257,7 +257,7 @@ func (r *neutronRun) nextHopFor(gateway netip.Addr) netip.Addr {
 	}
 	ports := outsider{r.t, r.nb}.rows(wire.RouterPort)
 	i := slices.IndexFunc(ports, func(port wire.Row) bool {
-		return slices.ContainsFunc(port.Prefixes("networks"), func(p netip.Prefix) bool { return p.Addr() == gateway })
+		return slices.ContainsFunc(wire.ParsePrefixes(port.Strings("networks")), func(p netip.Prefix) bool { return p.Addr() == gateway })
 	})
 	mac := strings.Split(ports[i].String("mac"), ":") // Neutron's start with fa:16:3e
 	return netip.MustParseAddr("fe80::f816:3eff:fe" + mac[3] + ":" + mac[4] + mac[5])

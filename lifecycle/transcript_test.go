@@ -84,7 +84,7 @@ func advertisedByOVN(t *testing.T, ovn *lab.OVN, db outsider, router string) []n
 		}
 		// These releases count NAT addresses among the hosts of a numbered link.
 		for _, nat := range db.rows(wire.NAT) {
-			artefacts = append(artefacts, nat.Prefixes("external_ip")...)
+			artefacts = append(artefacts, wire.ParsePrefixes(nat.Strings("external_ip"))...)
 		}
 		for _, link := range links {
 			db.update(wire.RouterPort, link.UUID(), ovsdb.Row{"networks": wire.Set(linkNumber.String())})

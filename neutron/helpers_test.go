@@ -72,7 +72,7 @@ func (r rig) enable(ref string) leak.Leak {
 // routerPort returns the port of a router that has an address in cidr.
 func (r rig) routerPort(routerID, cidr string) wire.Row {
 	for _, p := range wire.Rows(lab.Transact(r, r.db, wire.Select(wire.RouterPort, []string{"name", "networks", "external_ids"}))[0]) {
-		for _, n := range p.Prefixes("networks") {
+		for _, n := range wire.ParsePrefixes(p.Strings("networks")) {
 			if n.Masked() == netip.MustParsePrefix(cidr) && strings.HasSuffix(p.Key("external_ids", "neutron:router_name"), routerID) {
 				return p
 			}

@@ -53,7 +53,11 @@ too little, never too much. Use it only to permit, as above.`,
 			}
 			filter := frr.Filter{Name: name, Advertise: stored.settings.Advertise, Leaks: stored.leaks}
 			if providerRanges {
-				filter.Ranges = stored.providerRanges()
+				// These networks include the providers setting, even while Neutron has removed it from a port.
+				for _, port := range stored.router.Ports {
+					filter.Ranges = append(filter.Ranges, port.Networks...)
+				}
+				filter.Ranges = slices.DeleteFunc(filter.Ranges, func(p netip.Prefix) bool { return !p.Addr().IsGlobalUnicast() })
 			}
 			render := filter.Commands
 			if asConf {
@@ -68,16 +72,4 @@ too little, never too much. Use it only to permit, as above.`,
 		})
 	}
 	return cmd
-}
-
-// providerRanges includes the providers setting, since Neutron takes those
-// addresses off the port until the next repair.
-func (s routerState) providerRanges() (ranges []netip.Prefix) {
-	for _, port := range s.router.Ports {
-		ranges = append(ranges, port.Networks...)
-	}
-	for _, addrs := range s.settings.Providers {
-		ranges = append(ranges, addrs...)
-	}
-	return slices.DeleteFunc(ranges, func(p netip.Prefix) bool { return !p.Addr().IsGlobalUnicast() })
 }

@@ -85,7 +85,7 @@ func (w *world) inspect() *snapshot {
 		leaked = append(leaked, l.CIDR)
 	}
 	for _, r := range s.marked(wire.StaticRoute) {
-		routed = append(routed, r.Prefixes("ip_prefix")...)
+		routed = append(routed, wire.ParsePrefixes(r.Strings("ip_prefix"))...)
 	}
 	for what, prefixes := range map[string][]netip.Prefix{"leaks": leaked, "routes": routed} {
 		for i, p := range prefixes {

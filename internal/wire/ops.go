@@ -32,14 +32,6 @@ func Set(members ...string) ovsdb.OvsSet {
 	return ovsdb.OvsSet{GoSet: set}
 }
 
-// Optional returns an optional string, which is empty for "".
-func Optional(s string) ovsdb.OvsSet {
-	if s == "" {
-		return Set()
-	}
-	return Set(s)
-}
-
 // Flag returns an optional boolean that is set.
 func Flag(b bool) ovsdb.OvsSet { return ovsdb.OvsSet{GoSet: []any{b}} }
 

@@ -44,7 +44,7 @@ func TestGuardsHoldAndFailOnARealServer(t *testing.T) {
 			wire.Holds(wire.Router, uuid1, ovsdb.Row{"name": "r", "enabled": wire.Flag(true)}),
 		},
 		"Holds an empty value": {
-			wire.Holds(wire.Router, uuid2, ovsdb.Row{"options": wire.Map(nil), "enabled": wire.Optional("")}),
+			wire.Holds(wire.Router, uuid2, ovsdb.Row{"options": wire.Map(nil), "enabled": wire.Set()}),
 			wire.Holds(wire.Router, uuid1, ovsdb.Row{"options": wire.Map(nil)}),
 		},
 		"Absent, of two rows": {wire.Absent(wire.Router, "name", "x"), wire.Absent(wire.Router, "name", "r")},

@@ -88,9 +88,6 @@ func (r Row) Map(column string) map[string]string {
 	return out
 }
 
-// Prefixes returns those members of a set that [ParsePrefix] can read.
-func (r Row) Prefixes(column string) []netip.Prefix { return ParsePrefixes(r.Strings(column)) }
-
 func text(atom any) string {
 	switch v := atom.(type) {
 	case string:

@@ -48,7 +48,7 @@ func TestRowReadsEveryFormThatAServerSends(t *testing.T) {
 	assert.Equal(t, "v", row.Key("map", "k"))
 	assert.Empty(t, row.Key("map", "other"))
 	assert.Empty(t, row.Key("missing", "k"))
-	assert.Equal(t, []netip.Prefix{netip.MustParsePrefix("10.0.0.1/24"), netip.MustParsePrefix("2001:db8::1/64")}, row.Prefixes("networks"))
+	assert.Equal(t, []netip.Prefix{netip.MustParsePrefix("10.0.0.1/24"), netip.MustParsePrefix("2001:db8::1/64")}, wire.ParsePrefixes(row.Strings("networks")))
 }
 
 func TestParsePrefix(t *testing.T) {
