@@ -3,6 +3,7 @@ package lifecycle_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -86,6 +87,20 @@ func TestInMemoryServerCarriesAHandoffThroughItsLife(t *testing.T) {
 	require.True(t, c.must(m.Repair(ctx)).Plan.Empty())
 	c.must(m.Disable(ctx, a.ID))
 	require.Empty(t, outsider{t, c.nb}.markedRows(wire.RouterPort))
+}
+
+// Past 256 routes, the guards search for routes instead of listing them.
+func TestInMemoryServerTakesAnEnableAmongManyLeaks(t *testing.T) {
+	ctx, c := t.Context(), newInMemoryCloud(t)
+	m := c.manager(c.nb)
+	var many []leak.Subnet
+	for i := range 260 {
+		s := c.subnet("b", fmt.Sprintf("10.%d.%d.0/24", 1+i>>8, i&255))
+		s.ID = fmt.Sprint("many-", i)
+		many = append(many, s)
+	}
+	c.must(m.Apply(ctx, leak.Settings{Advertise: leak.Prefixes}, many))
+	assert.Len(t, c.must(m.Enable(ctx, c.subnet("a", "10.0.1.0/24"))).Added, 1)
 }
 
 func TestInMemoryServerFailsTheLoserOfARace(t *testing.T) {
