@@ -102,7 +102,7 @@ func TestAPortThatListsAnAddressTwiceGetsNoLink(t *testing.T) {
 	ovn, m := startForStalls(t, leak.Settings{})
 	ovn.AllowStall()
 	once := []string{"lsp-set-addresses", "P", "0a:00:00:00:00:01 10.0.1.5"}
-	twice := append(once, "0a:00:00:00:00:02 10.0.1.5")
+	twice := slices.Concat(once, []string{"0a:00:00:00:00:02 10.0.1.5"})
 
 	ovn.NBCtl(t, twice...)
 	_, err := m.Enable(t.Context(), rigS)
