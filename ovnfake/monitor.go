@@ -30,7 +30,8 @@ func (tx *txn) watch(selects []request) (map[string]*watched, error) {
 		case t == nil:
 			return nil, fmt.Errorf("no table named %s", req.Table)
 		case tables[t.name] == nil:
-			tables[t.name] = &watched{table: t, columns: map[string]bool{}}
+			everyRow := slices.ContainsFunc(selects, func(r request) bool { return r.Table == t.name && len(r.Where) == 0 })
+			tables[t.name] = &watched{table: t, columns: map[string]bool{}, everyRow: everyRow}
 		}
 		if f := tables[t.name].add(tx, req); f != nil {
 			return nil, fmt.Errorf("%s: %s", f.tag, f.details)
@@ -49,8 +50,7 @@ func (w *watched) add(tx *txn, req request) *failure {
 		w.columns[name] = true
 	}
 	delete(w.columns, uuidColumn)
-	if len(req.Where) == 0 {
-		w.everyRow = true
+	if w.everyRow { // no server would see the condition, so it is not checked
 		return nil
 	}
 	c, f := tx.parseCondition(w.table, req.Where[0])
@@ -83,7 +83,7 @@ func (w *watched) update(before, after row) (ovsdb.RowUpdate2, bool) {
 	}
 	// A real monitor also follows the columns that its conditions test, so the
 	// modification is empty when only those have changed.
-	conditionChanged := !w.everyRow && slices.ContainsFunc(w.anyOf, func(c condition) bool { return changed(c.column) })
+	conditionChanged := slices.ContainsFunc(w.anyOf, func(c condition) bool { return changed(c.column) })
 	return ovsdb.RowUpdate2{Modify: w.table.received(diff)}, len(diff) > 0 || conditionChanged
 }
 

@@ -26,8 +26,9 @@ import (
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
 
-// patience is how long a script waits for what must happen.
-const patience = 30 * time.Second
+// patience is how long a script waits for what must happen. The slowest such
+// thing is a relay, which takes 30 seconds to admit that it has lost its source.
+const patience = time.Minute
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"ovnleak": main}) }
 
@@ -75,6 +76,7 @@ func setUpCloud(env *testscript.Env) error {
 	env.Setenv("OVN_NB_DB", c.NB)
 	env.Setenv("NB", c.NB)
 	env.Setenv("SB", c.SB)
+	env.Setenv("SB_CTL", filepath.Join(c.Dir, "sb.ctl"))
 	env.Setenv("NORTHD_CTL", filepath.Join(c.Dir, "northd.ctl"))
 	env.Setenv("GORACE", "atexit_sleep_ms=0") // or each run of ovnleak takes a second more
 
