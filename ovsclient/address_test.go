@@ -58,7 +58,7 @@ func TestMalformedAddressesNameTheRemedy(t *testing.T) {
 func TestBadOptionsAreUsageErrors(t *testing.T) {
 	junk := filepath.Join(t.TempDir(), "junk.pem")
 	require.NoError(t, os.WriteFile(junk, []byte("junk"), 0o600))
-	ssl := "ssl:127.0.0.1:" + listen(t, "tcp", "127.0.0.1:0").port()
+	ssl := "ssl:127.0.0.1:" + listen(t).port()
 	for want, opts := range map[string]Options{
 		"names no server":     {},
 		"needs --private-key": {Address: ssl},

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"math"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -20,7 +21,7 @@ import (
 var (
 	anyUUID = rapid.StringMatching(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 	anyText = rapid.OneOf(rapid.String(), anyUUID,
-		rapid.SampledFrom([]string{"", "set", "map", "uuid", "\"\\\n\t<\u2028😀", "a\xff\xfeb", "0000000x-0000-0000-0000-000000000000"}))
+		rapid.SampledFrom([]string{"", "set", "map", "uuid", "}", `{\`, `"}`, "\"\\\n\t<\u2028😀", "a\xff\xfeb", "0000000x-0000-0000-0000-000000000000"}))
 	anyKey = rapid.OneOf(rapid.String().AsAny(), rapid.IntRange(-9, 9).AsAny(), rapid.Map(anyUUID, asUUID))
 
 	anyAtom = rapid.OneOf(anyText.AsAny(), rapid.Bool().AsAny(), rapid.Int().AsAny(), rapid.Int64().AsAny(),
@@ -156,6 +157,7 @@ func TestMessagesAreFoundHoweverTheBytesArrive(t *testing.T) {
 		for i, result := range results {
 			m := message{id: marshal(t, i), result: marshal(t, result), fault: []byte("null")}
 			sent.Write(marshal(t, map[string]json.RawMessage{"id": m.id, "result": m.result, "error": m.fault}))
+			sent.WriteString(rapid.SampledFrom([]string{"", " \r\n"}).Draw(t, "gap"))
 			want = append(want, m)
 		}
 		split := rapid.SampledFrom([]func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader}).Draw(t, "split")
@@ -168,4 +170,21 @@ func TestMessagesAreFoundHoweverTheBytesArrive(t *testing.T) {
 		}
 		require.Equal(t, want, got)
 	})
+}
+
+func TestWhatIsNotAMessageIsAnError(t *testing.T) {
+	for _, sent := range []string{"HTTP/1.1 400 {}", `[{}]`, `{"id":}`, `{"result":[1,]}`, `{"id":1`} {
+		_, err := newMessageReader(strings.NewReader(sent)).next()
+		assert.Error(t, err, sent)
+	}
+}
+
+func TestALargeMessageIsCopiedOnlyTwice(t *testing.T) {
+	sent := `{"result":"` + strings.Repeat("x", 16<<20) + `"}`
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := newMessageReader(strings.NewReader(sent)).next()
+	runtime.ReadMemStats(&after)
+	require.NoError(t, err)
+	assert.Less(t, float64(after.TotalAlloc-before.TotalAlloc), 2.2*float64(len(sent)))
 }

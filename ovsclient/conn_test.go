@@ -100,7 +100,7 @@ func TestOnlyAClustersLeaderWillDo(t *testing.T) {
 
 func TestASilentServerDoesNotHoldUpDial(t *testing.T) {
 	t.Parallel()
-	silent := "tcp:127.0.0.1:" + listen(t, "tcp", "127.0.0.1:0").port()
+	silent := "tcp:127.0.0.1:" + listen(t).port()
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	_, err := Dial(ctx, Options{Address: silent, Database: Northbound})
@@ -152,7 +152,7 @@ func TestATransactionDoesNotWaitForeverForAConnection(t *testing.T) {
 
 func TestADeadPeerIsNoticed(t *testing.T) {
 	t.Parallel()
-	network := listen(t, "tcp", "127.0.0.1:0")
+	network := listen(t)
 	go network.relay(lab.StartServer(t))
 	hasty := patient
 	hasty.probeTimeout, hasty.dialTimeout = 500*time.Millisecond, time.Second

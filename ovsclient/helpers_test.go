@@ -66,9 +66,9 @@ type listener struct {
 	latest       atomic.Pointer[net.Conn]
 }
 
-func listen(t *testing.T, network, address string) *listener {
+func listen(t *testing.T) *listener {
 	t.Helper()
-	l, err := net.Listen(network, address)
+	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	t.Cleanup(func() { l.Close() })
 	return &listener{Listener: l}

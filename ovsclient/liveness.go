@@ -1,7 +1,6 @@
 package ovsclient
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -18,17 +17,9 @@ type watchdog struct {
 	conn   net.Conn
 	timing timing
 	probe  func() // asks the server for an echo, and does not wait; nil waits for ever
-
-	failure error // why reading ended, free of what the JSON decoder adds to it
 }
 
 func (w *watchdog) Read(p []byte) (int, error) {
-	n, err := w.read(p)
-	w.failure = cmp.Or(w.failure, err)
-	return n, err
-}
-
-func (w *watchdog) read(p []byte) (int, error) {
 	if w.probe == nil {
 		return w.conn.Read(p)
 	}

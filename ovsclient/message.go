@@ -1,9 +1,11 @@
 package ovsclient
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/go-faster/jx"
 )
@@ -26,37 +28,84 @@ func (m message) refusal() error {
 const readBuffer = 64 << 10
 
 // A messageReader splits what a server sends into messages.
-type messageReader struct{ d *jx.Decoder }
+//
+// Nothing announces a message's length, so it looks for the closing brace. A JSON
+// decoder could do that, but grows one buffer as it goes, which allocates five
+// times the size of a large reply. Joining the parts at the end allocates twice.
+type messageReader struct{ in *bufio.Reader }
 
-func newMessageReader(r io.Reader) messageReader { return messageReader{jx.Decode(r, readBuffer)} }
+func newMessageReader(r io.Reader) messageReader {
+	return messageReader{bufio.NewReaderSize(r, readBuffer)}
+}
 
-func (r messageReader) next() (m message, _ error) {
-	err := r.d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
+func (r messageReader) next() (message, error) {
+	var parts [][]byte
+	for b := new(braces); ; {
+		if _, err := r.in.Peek(1); err != nil {
+			return message{}, err
+		}
+		buffered, _ := r.in.Peek(r.in.Buffered()) // neither this nor Discard has to read
+		n, closed, err := b.scan(buffered)
+		if err != nil {
+			return message{}, err
+		}
+		_, _ = r.in.Discard(n)
+		if closed {
+			return parseMessage(bytes.Join(append(parts, buffered[:n]), nil))
+		}
+		parts = append(parts, bytes.Clone(buffered))
+	}
+}
+
+// braces is how far a search for the end of a JSON object has come.
+type braces struct {
+	depth             int
+	inString, escaped bool
+}
+
+// scan returns how many bytes of data belong to the object, and whether they close it.
+func (b *braces) scan(data []byte) (n int, closed bool, _ error) {
+	for i, c := range data {
+		switch {
+		case b.escaped:
+			b.escaped = false
+		case b.inString:
+			b.escaped, b.inString = c == '\\', c != '"'
+		case c == '{':
+			b.depth++
+		case b.depth == 0:
+			if !strings.ContainsRune(" \t\r\n", rune(c)) {
+				return 0, false, fmt.Errorf("a message begins with %q", c)
+			}
+		case c == '"':
+			b.inString = true
+		case c == '}':
+			if b.depth--; b.depth == 0 {
+				return i + 1, true, nil
+			}
+		}
+	}
+	return len(data), false, nil
+}
+
+// parseMessage checks that data is JSON, and returns parts of it without copying them.
+func parseMessage(data []byte) (m message, _ error) {
+	err := jx.DecodeBytes(data).ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
 		switch string(key) {
 		case "method":
 			m.method, err = d.Str()
 		case "id":
-			m.id, err = r.raw()
+			m.id, err = d.Raw()
 		case "params":
-			m.params, err = r.raw()
+			m.params, err = d.Raw()
 		case "result":
-			m.result, err = r.raw()
+			m.result, err = d.Raw()
 		case "error":
-			m.fault, err = r.raw()
+			m.fault, err = d.Raw()
 		default:
 			err = d.Skip()
 		}
 		return err
 	})
 	return m, err
-}
-
-// raw returns the next value in memory of its own. A value that is too large
-// for the decoder's buffer has that already, and is not copied again.
-func (r messageReader) raw() ([]byte, error) {
-	raw, err := r.d.Raw()
-	if len(raw) > readBuffer {
-		return raw, err
-	}
-	return bytes.Clone(raw), err
 }

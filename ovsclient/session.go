@@ -1,10 +1,10 @@
 package ovsclient
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strconv"
 	"sync"
@@ -73,11 +73,11 @@ func (s *session) run(conn net.Conn, t timing, probe bool) {
 	}()
 }
 
-func (s *session) read(in *watchdog) error {
+func (s *session) read(in io.Reader) error {
 	for messages := newMessageReader(in); ; {
 		m, err := messages.next()
 		if err != nil {
-			return fmt.Errorf("%w: %w", errLost, cmp.Or(in.failure, err))
+			return fmt.Errorf("%w: %w", errLost, err)
 		}
 		if err := s.handle(m); err != nil {
 			return err

@@ -65,7 +65,7 @@ func TestAStreamCatchesUpAfterAReconnection(t *testing.T) {
 		for range 20 {
 			lab.Transact(t, other, wire.Insert(wire.AddressSet, wire.NewUUID(), ovsdb.Row{"name": wire.NewUUID()}))
 		}
-		network := listen(t, "tcp", "127.0.0.1:0")
+		network := listen(t)
 		go network.relay(server)
 		c := connect(t, Options{Address: "tcp:127.0.0.1:" + network.port(), Reconnect: true})
 		m := follow(t, c, allSwitches)
