@@ -8,6 +8,9 @@
 // also make a transaction fail ([DB.FailBeforeCommit]), lose its reply
 // ([DB.LoseReply]) or lose a race ([DB.BeforeCommit]).
 //
+// A DB also has the Stream method of an ovsclient.Conn, for code that follows
+// changes. [DB.Stream] delivers each commit before the committing call returns.
+//
 // The database is as strict as ovsdb-server. Transactions are atomic, and are
 // checked for column types, set sizes, enumerations, unique names and strong
 // references. Unreferenced rows are collected and weak references are cleared.
@@ -28,7 +31,10 @@
 //     that refer to any other table are missing, and so is _version.
 //   - The operations are select, insert, update, mutate, delete, and wait with a
 //     timeout of 0. The mutators are insert, delete, += and -=. There are no
-//     monitors or locks.
+//     locks.
+//   - A stream gets one batch for each commit, and only its first is whole. A real
+//     server can merge several commits into one batch, and can send every row
+//     again after a reconnection or a schema conversion.
 //   - An unknown table or column fails its operation, as on the server. A
 //     libovsdb client catches most of these first, and returns a Go error.
 //   - A transaction whose context is already done never commits. A real one can;

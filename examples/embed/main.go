@@ -10,12 +10,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-	"github.com/ovn-kubernetes/libovsdb/client"
-	"github.com/ovn-kubernetes/libovsdb/model"
-
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
+	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
 func main() {
@@ -27,7 +24,8 @@ func main() {
 func run() error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	nb, err := connect(ctx, os.Getenv("OVN_NB_DB"))
+	// This stands in for a libovsdb client, in a host that has none.
+	nb, err := ovsclient.Dial(ctx, ovsclient.Options{Address: os.Getenv("OVN_NB_DB")})
 	if err != nil {
 		return fmt.Errorf("connecting to $OVN_NB_DB: %w", err)
 	}
@@ -48,19 +46,4 @@ func run() error {
 	}
 	fmt.Println(result.Plan)
 	return nil
-}
-
-// connect is for a host that has no client yet. Any model will do, even none.
-func connect(ctx context.Context, address string) (client.Client, error) {
-	empty, err := model.NewClientDBModel("OVN_Northbound", nil)
-	if err != nil {
-		return nil, err
-	}
-	forever := backoff.NewExponentialBackOff(backoff.WithMaxElapsedTime(0)) // libovsdb panics if it gives up
-	nb, err := client.NewOVSDBClient(empty, client.WithEndpoint(address), client.WithLeaderOnly(true),
-		client.WithReconnect(10*time.Second, forever))
-	if err != nil {
-		return nil, err
-	}
-	return nb, nb.Connect(ctx)
 }
