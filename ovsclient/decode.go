@@ -1,9 +1,11 @@
 package ovsclient
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/go-faster/jx"
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
@@ -118,13 +120,22 @@ func (d *decoder) value() (v any, err error) {
 	case jx.Bool:
 		return d.Bool()
 	case jx.Number:
-		return d.Float64()
+		return d.number()
 	}
 	var tag []byte
 	err = d.tuple(
 		func() (err error) { tag, err = d.StrBytes(); return err },
 		func() (err error) { v, err = d.tagged(tag); return err })
 	return v, err
+}
+
+// number reads a number exactly. jx's Float64 can be off in the last digit.
+func (d *decoder) number() (float64, error) {
+	text, err := d.Raw()
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseFloat(string(bytes.TrimSpace(text)), 64)
 }
 
 // tagged reads the second half of a pair such as ["set", [...]].
