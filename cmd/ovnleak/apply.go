@@ -45,7 +45,7 @@ one transaction. A subnet that is left out keeps any leak that it has. Of two th
 overlap, one that is leaked wins, and else the lower ID. Each is reported with its
 line and cause, on standard error and in left_out, and the exit code is then 5,
 also in a dry run. New settings are refused if a leak that has to stay could not
-be admitted under them.`,
+be admitted under them. So is a file with over 30,000 leaks that do not fit the cloud.`,
 		Example: `  ovnleak apply --dry-run leaks.yaml
   ovnleak apply leaks.yaml
   ovnleak apply --partial leaks.yaml -f json | jq '.left_out[]'`,

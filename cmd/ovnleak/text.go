@@ -1,7 +1,7 @@
 package main
 
 import (
-	"bytes"
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -35,24 +35,24 @@ func safe(text string) string {
 // writeJSON writes v indented. A terminal can only display it, and a parser
 // still reads every string exactly.
 func writeJSON(w io.Writer, v any) error {
-	var plain, out bytes.Buffer
+	var plain strings.Builder
 	encoder := json.NewEncoder(&plain)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	if err := encoder.Encode(v); err != nil {
 		return err
 	}
+	out := bufio.NewWriter(w) // It remembers an error until Flush.
 	for _, r := range plain.String() {
 		if visible(r) || r == '\n' { // the encoder has escaped the newlines in strings
-			out.WriteRune(r)
+			_, _ = out.WriteRune(r)
 			continue
 		}
 		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
+			fmt.Fprintf(out, `\u%04x`, unit)
 		}
 	}
-	_, err := out.WriteTo(w)
-	return err
+	return out.Flush()
 }
 
 // shellQuote returns word as a shell reads it back, on one visible line.

@@ -16,6 +16,10 @@ import (
 // and asking again after each would be quadratic. So a partial apply first rehearses
 // in memory, which finds every refusal in one pass, and then makes one of those calls.
 
+// maxMisfits is the most entries that may be left out for not fitting the cloud. It is
+// the largest supported number of leaks, and bounds the memory that their report takes.
+const maxMisfits = 30_000
+
 // ApplyPartial is [File.Apply] for the entries that can be applied, still in one
 // transaction. The others are the outcome's refusals, and each keeps any leak that it
 // has. Of two entries that overlap, one that is leaked wins, and else the lower ID.
@@ -24,6 +28,9 @@ import (
 // stay cannot do so under them, nothing is written. state is a recent one of m's router.
 func (f File) ApplyPartial(ctx context.Context, m *lifecycle.Manager, state *planner.State, c Cloud) (Outcome, error) {
 	p := partial{File: f, Resolution: f.Resolve(c), state: state, owner: c.Owner}
+	if n := len(p.Refusals); n > maxMisfits {
+		return Outcome{}, bad(0, "check that it is the right file and the right cloud", "%d of the file's leaks do not fit the cloud, so nothing was written", n)
+	}
 	p.newSettings = f.Settings != nil && !p.settingsAreStored()
 	refused, err := p.rehearse()
 	for err == nil && p.rerouteAll(refused) {
