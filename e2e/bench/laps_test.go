@@ -25,7 +25,7 @@ func (l *laps) timeHot(f func()) {
 
 // ms returns the median, in milliseconds.
 func (l laps) ms() float64 {
-	return float64(slices.Sorted(slices.Values(l))[len(l)/2]) / float64(time.Millisecond)
+	return ms(slices.Sorted(slices.Values(l))[len(l)/2])
 }
 
 // figures replaces the time per iteration, which covers every contestant and
@@ -44,4 +44,20 @@ func heap() float64 {
 	runtime.GC() // the first leaves what sync.Pools hold
 	runtime.ReadMemStats(&m)
 	return float64(m.HeapAlloc)
+}
+
+func ms(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+// raise keeps the larger of each figure.
+func raise(worst, latest map[string]float64) {
+	for unit, n := range latest {
+		worst[unit] = max(worst[unit], n)
+	}
+}
+
+// repeat calls f at least once, and then until it has had n turns or the window is over.
+func repeat(n int, f func(turn int)) {
+	for turn, start := 0, time.Now(); turn == 0 || turn < n && time.Since(start) < *window; turn++ {
+		f(turn)
+	}
 }
