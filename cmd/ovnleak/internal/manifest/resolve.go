@@ -82,7 +82,7 @@ func (r *Resolution) add(c Cloud, e Entry, present leak.Leak) error {
 		return &leak.Error{SubnetID: e.Subnet, Cause: cause, Problem: fmt.Sprintf(format, args...), Remedy: remedy}
 	}
 	if present.SubnetID == "" && e.Owner != "" && e.Owner != c.Owner {
-		return refuse(errOtherOwner, `let that owner restore it first, or delete its "owner" to take it over`, "it belongs to owner %q, and is not leaked now", e.Owner)
+		return refuse(errOtherOwner, `let that owner restore it first, or delete its "owner" to take it over`, "it belongs to owner %.60q, and is not leaked now", e.Owner)
 	}
 	candidates := c.Candidates(e.Subnet)
 	if len(candidates) == 0 {
@@ -92,7 +92,7 @@ func (r *Resolution) add(c Cloud, e Entry, present leak.Leak) error {
 	case e.CIDR.IsValid() && e.CIDR != s.CIDR:
 		return refuse(errSubnetDiffers, `check that it is the right subnet, then correct its "cidr"`, "its CIDR is %v, not %v", s.CIDR, e.CIDR)
 	case e.Network != "" && e.Network != s.Network.ID:
-		return refuse(errSubnetDiffers, `check that it is the right subnet, then correct its "network"`, "its network is %q, not %q", s.Network.ID, e.Network)
+		return refuse(errSubnetDiffers, `check that it is the right subnet, then correct its "network"`, "its network is %q, not %.60q", s.Network.ID, e.Network)
 	}
 
 	for _, router := range []string{e.Router, present.RouterID} {
