@@ -27,6 +27,8 @@ const (
 	desired = module + "internal/desired"
 	planner = module + "internal/planner"
 	audit   = module + "internal/audit"
+	live    = module + "internal/live"
+	engine  = module + "internal/engine"
 )
 
 // core lists the packages that every host links, and what each may import
@@ -35,9 +37,12 @@ var core = map[string][]string{
 	"overlap":   {netipx},
 	"leak":      {module + "overlap", btree},
 	"topology":  {module + "leak", ovsdb, nb, planner},
-	"lifecycle": {module + "leak", module + "topology", ovsdb, wire, ledger, nb, desired, planner, audit},
+	"lifecycle": {module + "leak", module + "topology", ovsdb, pace, finding, desired, planner, audit, engine},
 	"ovnfake":   {ovsdb}, // none of ours: it is an independent witness
 
+	"internal/engine":  {module + "leak", module + "topology", ovsdb, wire, pace, ledger, nb, desired, planner, live},
+	"internal/live":    {ovsdb, nb},
+	"internal/pace":    {},
 	"internal/audit":   {module + "leak", netipx, ovsdb, wire, ledger, finding, nb, diff, planner},
 	"internal/planner": {module + "leak", btree, ovsdb, wire, ledger, finding, nb, diff, desired},
 	"internal/desired": {module + "leak", btree, ovsdb, wire, ledger, finding, nb, diff},
@@ -50,9 +55,9 @@ var core = map[string][]string{
 
 // optional lists the packages that a host can do without.
 var optional = map[string][]string{
-	"neutron":   {module + "leak", module + "lifecycle", ovsdb, wire, finding, nb, pace},
+	"neutron":   {module + "leak", module + "lifecycle", ovsdb, wire, pace, ledger, finding, nb, planner, live, engine},
 	"evpn":      {ovsdb, wire},
-	"speaker":   {module + "evpn", module + "neutron", module + "lifecycle", wire, pace, gobgp},
+	"speaker":   {module + "evpn", module + "neutron", module + "lifecycle", wire, pace, nb, live, gobgp},
 	"restapi":   {module + "leak", module + "lifecycle"},
 	"ovsclient": {ovsdb, wire, "github.com/cenkalti/backoff/v4", "github.com/go-faster/jx"},
 	"frr":       {module + "leak", netipx},

@@ -42,6 +42,8 @@ const (
 	SNAT              Code = "SNAT"              // outbound connections show the router's address
 	ForeignRoute      Code = "ForeignRoute"      // prefixes mode also advertises someone else's route
 
+	Suspended Code = "Suspended" // a leak's switch or router vanished, and its record is kept for seven days
+
 	ProviderDelivery      Code = "ProviderDelivery"      // traffic that enters at a chassis other than its gateway's is lost
 	HandoffOutOfStep      Code = "HandoffOutOfStep"      // a gateway's chassis or MAC address changed, and its leak has not followed
 	FollowGateways        Code = "FollowGateways"        // a new handoff leak will need a repair each time its gateway's chassis or MAC address changes

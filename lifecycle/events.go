@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/ovnleak/ovnleak/internal/engine"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 )
@@ -21,11 +22,11 @@ type Event interface {
 // Handle makes the leaks follow an event, whoever owns them. An event that
 // concerns no leak is no error.
 func (m *Manager) Handle(ctx context.Context, e Event) (Result, error) {
-	return m.change(ctx, "Handle", fromCache, func(context.Context, *planner.State) (intent, error) {
+	return m.change(ctx, "Handle", engine.FromCache, func(context.Context, *planner.State) (engine.Intent, error) {
 		if err := validateEvents(e); err != nil {
-			return intent{}, err
+			return engine.Intent{}, err
 		}
-		return intent{draft: e.draft}, nil
+		return engine.Intent{Draft: e.draft}, nil
 	})
 }
 
@@ -37,21 +38,21 @@ func (m *Manager) Handle(ctx context.Context, e Event) (Result, error) {
 // Teardown is never refused: when an event ends a leak and the rest cannot be
 // done, the refusal is a warning. missed is called as want is in [Manager.Reconcile].
 func (m *Manager) CatchUp(ctx context.Context, missed func(context.Context, []leak.Leak) ([]Event, error)) (Result, error) {
-	return m.change(ctx, "CatchUp", fromDatabase, func(ctx context.Context, state *planner.State) (intent, error) {
+	return m.change(ctx, "CatchUp", engine.FromDatabase, func(ctx context.Context, state *planner.State) (engine.Intent, error) {
 		if missed == nil {
-			return intent{}, errNil("missed")
+			return engine.Intent{}, errNil("missed")
 		}
 		leaks, _ := state.Leaks() // the repair tells of any that cannot be read
 		events, err := missed(ctx, leaks)
 		if err != nil {
-			return intent{}, err
+			return engine.Intent{}, err
 		}
-		return intent{draft: func(d *planner.Draft) error {
+		return engine.Intent{Draft: func(d *planner.Draft) error {
 			var refusal error
 			for _, e := range events {
 				refusal = cmp.Or(refusal, e.draft(d))
 			}
-			return d.RepairAfter(refusal)
+			return d.RepairAfter(refusal, planner.Concern{All: true})
 		}}, validateEvents(events...)
 	})
 }

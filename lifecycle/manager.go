@@ -14,13 +14,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
-	"github.com/ovnleak/ovnleak/internal/planner"
-	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/internal/engine"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/topology"
 )
@@ -32,6 +30,9 @@ import (
 //
 // Against a cluster, connect to the leader only: a follower can answer a read
 // from the past. Writes are safe either way.
+//
+// One that also has the Stream method of an ovsclient.Conn lets [Manager.Run] follow
+// the database live.
 type Transactor interface {
 	Transact(context.Context, ...ovsdb.Operation) ([]ovsdb.OperationResult, error)
 }
@@ -86,38 +87,19 @@ type Result struct {
 // Both of these are safe to retry.
 var (
 	// ErrContended means that the database changed under every attempt.
-	ErrContended error = &failure{"Contended", "the database kept changing, and nothing was written; try again"}
+	ErrContended error = engine.ErrContended
 	// ErrOutcomeUnknown means that a write got no answer. It may have committed,
 	// and may still, until this manager's next successful write call.
-	ErrOutcomeUnknown error = &failure{"OutcomeUnknown", "the change may or may not have been made; try again"}
+	ErrOutcomeUnknown error = engine.ErrOutcomeUnknown
 )
 
-type failure struct{ reason, text string }
-
-func (f *failure) Error() string  { return f.text }
-func (f *failure) Reason() string { return f.reason }
-
 // Manager manages the leaks of one BGP router. It is safe for concurrent use,
-// starts no goroutine, and needs no closing. Keep one for the life of the
-// process: it remembers the rows, so that most calls take one round trip.
-type Manager struct {
-	*shared
-	dryRun bool
-}
+// starts no goroutine outside [Manager.Run], and needs no closing. Keep one for the
+// life of the process: it remembers the rows, so that most calls take one round trip.
+type Manager struct{ carrier }
 
-// shared is what a manager has in common with its dry runs.
-type shared struct {
-	db  Transactor
-	cfg Config
-	id  string // in the ledger's queue
-
-	// cache is the last state seen. It may be stale, and is never trusted
-	// without guards.
-	cache atomic.Pointer[planner.State]
-
-	writer chan struct{} // holds a token while a call may write
-	fenced bool          // nothing that we sent can still commit; guarded by writer
-}
+// carrier holds the manager's engine, which does its I/O.
+type carrier = engine.Carrier
 
 // New returns a manager. It does no I/O.
 func New(nb Transactor, cfg Config) (*Manager, error) {
@@ -128,9 +110,20 @@ func New(nb Transactor, cfg Config) (*Manager, error) {
 	if err := cmp.Or(leak.ValidateName("the BGP router's name", cfg.Router), leak.ValidateName("the owner's name", cfg.Owner)); err != nil {
 		return nil, err
 	}
-	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("router", cfg.Router)
-	return &Manager{shared: &shared{db: nb, cfg: cfg, id: wire.NewUUID(), writer: make(chan struct{}, 1)}}, nil
+	logger := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("router", cfg.Router)
+	config := engine.Config{Router: cfg.Router, Owner: cfg.Owner, Logger: logger}
+	if cfg.Observe != nil {
+		config.Observe = func(r engine.Report) { cfg.Observe(Call(r)) }
+	}
+	return &Manager{engine.Carry(engine.New(nb, config))}, nil
 }
 
 // DryRun returns a manager that plans as m does, and never writes.
-func (m *Manager) DryRun() *Manager { return &Manager{shared: m.shared, dryRun: true} }
+func (m *Manager) DryRun() *Manager { return &Manager{engine.Carry(engine.Of(m).DryRun())} }
+
+func (m *Manager) begin(method string) *engine.Call { return engine.Of(m).Begin(method) }
+
+func (m *Manager) change(ctx context.Context, method string, manner engine.Manner, want engine.Wanting) (Result, error) {
+	result, _, err := engine.Of(m).Change(ctx, method, manner, want)
+	return Result(result), err
+}

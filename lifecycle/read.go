@@ -2,14 +2,9 @@ package lifecycle
 
 import (
 	"context"
-	"fmt"
-
-	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+	"time"
 
 	"github.com/ovnleak/ovnleak/internal/audit"
-	"github.com/ovnleak/ovnleak/internal/nb"
-	"github.com/ovnleak/ovnleak/internal/planner"
-	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
@@ -18,25 +13,15 @@ import (
 // is how to tell a wrong name or address from a router without leaks.
 func (m *Manager) Ping(ctx context.Context) (err error) {
 	c := m.begin("Ping")
-	defer c.end(&err)
-	results, err := c.query(ctx, []ovsdb.Operation{
-		wire.Select(wire.Router, nil, wire.Equal("name", m.cfg.Router)),
-		wire.Select(wire.AddressSet, nil, c.isLedger()...),
-	})
-	if err != nil || len(results[0].Rows)+len(results[1].Rows) > 0 {
-		return err
-	}
-	return &leak.Error{
-		Cause: leak.ErrNoBGPRouter, Problem: fmt.Sprintf("there is no BGP router %q", m.cfg.Router),
-		Remedy: "check its name and the database's address, or create it with init",
-	}
+	defer c.End(&err)
+	return c.Present(ctx)
 }
 
 // Settings returns the stored settings, or the zero value if there never were any.
 func (m *Manager) Settings(ctx context.Context) (_ leak.Settings, err error) {
 	c := m.begin("Settings")
-	defer c.end(&err)
-	state, err := c.current(ctx)
+	defer c.End(&err)
+	state, err := c.Current(ctx)
 	if err != nil {
 		return leak.Settings{}, err
 	}
@@ -47,22 +32,38 @@ func (m *Manager) Settings(ctx context.Context) (_ leak.Settings, err error) {
 // records cannot be read, it returns the rest and an [leak.ErrLedgerDamaged].
 func (m *Manager) Leaks(ctx context.Context) (_ []leak.Leak, err error) {
 	c := m.begin("Leaks")
-	defer c.end(&err)
-	state, err := c.read(ctx)
+	defer c.End(&err)
+	state, err := c.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return state.Leaks()
 }
 
+// Suspended returns the suspended leaks as they last were, by ascending subnet ID.
+//
+// A leak is suspended when its switch vanishes though nobody ended it. It has no rows
+// and holds no range, and other calls report it as removed. But it is remembered for
+// seven days, so that a host can tell which subnets to leak again when a database is
+// refilled. Leaking it again forgets that record, and so does any call that would end it.
+func (m *Manager) Suspended(ctx context.Context) (leaks []leak.Leak, err error) {
+	c := m.begin("Suspended")
+	defer c.End(&err)
+	state, err := c.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return state.SuspendedLeaks(), nil
+}
+
 // Lookup returns the leak of a subnet, and whether it has one.
 func (m *Manager) Lookup(ctx context.Context, subnetID string) (_ leak.Leak, _ bool, err error) {
 	c := m.begin("Lookup")
-	defer c.end(&err)
+	defer c.End(&err)
 	if err := validateIDs("the subnet's ID", subnetID); err != nil {
 		return leak.Leak{}, false, err
 	}
-	state, err := c.current(ctx, subnetID)
+	state, err := c.Current(ctx, subnetID)
 	if err != nil {
 		return leak.Leak{}, false, err
 	}
@@ -73,13 +74,13 @@ func (m *Manager) Lookup(ctx context.Context, subnetID string) (_ leak.Leak, _ b
 // returns a refusal or nil for each, in order.
 func (m *Manager) CheckEach(ctx context.Context, subnets ...leak.Subnet) (refusals []error, err error) {
 	c := m.begin("CheckEach")
-	defer c.end(&err)
-	state, err := c.read(ctx)
+	defer c.End(&err)
+	state, err := c.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for _, s := range subnets {
-		refusals = append(refusals, state.Draft(m.cfg.Owner).Enable(s))
+		refusals = append(refusals, state.Draft(c.Config().Owner, time.Now()).Enable(s))
 	}
 	return refusals, nil
 }
@@ -88,10 +89,10 @@ func (m *Manager) CheckEach(ctx context.Context, subnets ...leak.Subnet) (refusa
 // [leak.Code] lists what it looks for. It reads every port in the database.
 func (m *Manager) Audit(ctx context.Context) (_ []Finding, err error) {
 	c := m.begin("Audit")
-	defer c.end(&err)
-	rows, err := c.snapshot(ctx, nb.AuditQuery(m.cfg.Router))
+	defer c.End(&err)
+	state, err := c.ReadForAudit(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return audit.Findings(planner.Load(rows)), nil
+	return audit.Findings(state, time.Now()), nil
 }

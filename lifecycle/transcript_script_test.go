@@ -68,10 +68,14 @@ func (s *script) runLines(text string) {
 	}
 }
 
-var anyUUID = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+var (
+	anyUUID = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	anyTime = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:]{8}Z`)
+)
 
 func (s *script) printf(format string, args ...any) {
-	s.output = append(s.output, anyUUID.ReplaceAllString(fmt.Sprintf(format, args...), "<uuid>"))
+	text := anyUUID.ReplaceAllString(fmt.Sprintf(format, args...), "<uuid>")
+	s.output = append(s.output, anyTime.ReplaceAllString(text, "<time>"))
 }
 
 // printLines prints the lines, or instead when there are none.

@@ -2,10 +2,10 @@ package lifecycle
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/ovnleak/ovnleak/internal/desired"
+	"github.com/ovnleak/ovnleak/internal/engine"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/topology"
@@ -18,54 +18,36 @@ import (
 // The router's way to the fabric is the operator's to add. No other call
 // changes what Init made. If the router is deleted, Init reuses the switch,
 // and [Manager.Repair] then restores the leaks.
-func (m *Manager) Init(ctx context.Context, base topology.Base) (_ Result, err error) {
-	c := m.begin("Init")
-	defer c.end(&err)
-	for c.Attempts < maxLosses {
-		c.Attempts++
-		rows, err := c.snapshot(ctx, desired.Base(base).Query(m.cfg.Router))
-		if err != nil {
-			return Result{}, err
-		}
-		plan, err := planner.PlanBase(desired.Base(base), rows)
-		if err == nil && plan.Writes() && !m.dryRun {
-			err = c.write(ctx, plan.Operations())
-		}
-		switch {
-		case err == nil:
-			return c.result(ctx, plan), nil
-		case !errors.Is(err, errStale):
-			return Result{}, err
-		}
-	}
-	return Result{}, ErrContended
+func (m *Manager) Init(ctx context.Context, base topology.Base) (Result, error) {
+	result, err := engine.Of(m).Init(ctx, desired.Base(base))
+	return Result(result), err
 }
 
 // Check reports whether [Manager.Enable] would succeed now.
 func (m *Manager) Check(ctx context.Context, subnets ...leak.Subnet) error {
-	_, err := m.DryRun().change(ctx, "Check", fromCache, fixed(enabling(subnets)))
+	_, err := m.DryRun().change(ctx, "Check", engine.FromCache, engine.Fixed(enabling(subnets)))
 	return err
 }
 
 // Enable leaks the subnets, all or none. It moves a leak whose CIDR, switch or
 // gateway has changed, restores its missing rows, and never removes one.
 func (m *Manager) Enable(ctx context.Context, subnets ...leak.Subnet) (Result, error) {
-	return m.change(ctx, "Enable", fromCache, fixed(enabling(subnets)))
+	return m.change(ctx, "Enable", engine.FromCache, engine.Fixed(enabling(subnets)))
 }
 
-func enabling(subnets []leak.Subnet) intent {
-	return intent{subnets: subnets, draft: func(d *planner.Draft) error { return d.Enable(subnets...) }}
+func enabling(subnets []leak.Subnet) engine.Intent {
+	return engine.Intent{Subnets: subnets, Draft: func(d *planner.Draft) error { return d.Enable(subnets...) }}
 }
 
 // Disable ends the leaks of these subnets, whoever owns them. A subnet that is
 // not leaked is no error, and neither is a switch or BGP router that is gone.
 // It writes even then, so that no earlier call can commit late and undo it.
 func (m *Manager) Disable(ctx context.Context, subnetIDs ...string) (Result, error) {
-	return m.change(ctx, "Disable", fromCache, func(context.Context, *planner.State) (intent, error) { return disabling(subnetIDs...) })
+	return m.change(ctx, "Disable", engine.FromCache, func(context.Context, *planner.State) (engine.Intent, error) { return disabling(subnetIDs...) })
 }
 
-func disabling(subnetIDs ...string) (intent, error) {
-	return intent{draft: func(d *planner.Draft) error { return d.Disable(subnetIDs...) }}, validateIDs("a subnet's ID", subnetIDs...)
+func disabling(subnetIDs ...string) (engine.Intent, error) {
+	return engine.Intent{Draft: func(d *planner.Draft) error { return d.Disable(subnetIDs...) }}, validateIDs("a subnet's ID", subnetIDs...)
 }
 
 func validateIDs(what string, ids ...string) error {
@@ -92,22 +74,22 @@ func validateIDs(what string, ids ...string) error {
 // stop a write that another manager planned from an older answer. Replicas that
 // share a store close that gap by calling again until the plan is empty.
 func (m *Manager) Reconcile(ctx context.Context, subnetID string, want func(context.Context) (s leak.Subnet, leaked bool, err error)) (Result, error) {
-	return m.change(ctx, "Reconcile", fromCache, func(ctx context.Context, _ *planner.State) (intent, error) {
+	return m.change(ctx, "Reconcile", engine.FromCache, func(ctx context.Context, _ *planner.State) (engine.Intent, error) {
 		if want == nil {
-			return intent{}, errNil("want")
+			return engine.Intent{}, errNil("want")
 		}
 		switch s, leaked, err := want(ctx); {
 		case err != nil:
-			return intent{}, err
+			return engine.Intent{}, err
 		case !leaked:
 			return disabling(subnetID)
 		case s.ID != subnetID:
-			return intent{}, &leak.Error{
+			return engine.Intent{}, &leak.Error{
 				SubnetID: subnetID, Cause: leak.ErrBadInput,
 				Problem: fmt.Sprintf("want returned subnet %.255q instead", s.ID), Remedy: "return the subnet that was asked for",
 			}
 		default:
-			return intent{subnets: []leak.Subnet{s}, draft: func(d *planner.Draft) error { return d.Reconcile(s) }}, nil
+			return engine.Intent{Subnets: []leak.Subnet{s}, Draft: func(d *planner.Draft) error { return d.Reconcile(s) }}, nil
 		}
 	})
 }
@@ -121,13 +103,17 @@ func (m *Manager) Reconcile(ctx context.Context, subnetID string, want func(cont
 // To keep the leak of a subnet that the host cannot read now, return it with
 // only its ID, which is refused. want is called as in [Manager.Reconcile].
 func (m *Manager) Sync(ctx context.Context, want func(context.Context) ([]leak.Subnet, error)) (Result, error) {
+	return m.sync(ctx, engine.FromDatabase, want)
+}
+
+func (m *Manager) sync(ctx context.Context, manner engine.Manner, want func(context.Context) ([]leak.Subnet, error)) (Result, error) {
 	var refused map[string]error
-	res, err := m.change(ctx, "Sync", fromDatabase, func(ctx context.Context, _ *planner.State) (intent, error) {
+	res, err := m.change(ctx, "Sync", manner, func(ctx context.Context, _ *planner.State) (engine.Intent, error) {
 		if want == nil {
-			return intent{}, errNil("want")
+			return engine.Intent{}, errNil("want")
 		}
 		subnets, err := want(ctx)
-		return intent{draft: func(d *planner.Draft) (err error) {
+		return engine.Intent{Draft: func(d *planner.Draft) (err error) {
 			refused, err = d.Sync(subnets)
 			return err
 		}}, err
@@ -150,13 +136,13 @@ func (m *Manager) ApplyLeaks(ctx context.Context, subnets []leak.Subnet) (Result
 }
 
 func (m *Manager) apply(ctx context.Context, method string, edit func(*leak.Settings), subnets []leak.Subnet) (Result, error) {
-	return m.change(ctx, method, fromDatabase, fixed(intent{draft: func(d *planner.Draft) error { return d.Apply(edit, subnets) }}))
+	return m.change(ctx, method, engine.FromDatabase, engine.Fixed(engine.Intent{Draft: func(d *planner.Draft) error { return d.Apply(edit, subnets) }}))
 }
 
 // Repair makes the rows match the ledger: it restores what is missing or
-// altered, and removes orphans and the leaks whose switch is gone.
+// altered, and removes orphans. It suspends the leaks whose switch is gone: see [Manager.Suspended].
 func (m *Manager) Repair(ctx context.Context) (Result, error) {
-	return m.change(ctx, "Repair", fromDatabase, fixed(intent{draft: (*planner.Draft).Repair}))
+	return m.change(ctx, "Repair", engine.FromDatabase, engine.Fixed(engine.Intent{Draft: (*planner.Draft).Repair}))
 }
 
 // Configure changes the settings, and converts the leaks in the same
@@ -168,11 +154,11 @@ func (m *Manager) Repair(ctx context.Context) (Result, error) {
 // a host that does not set them all should first see that [Manager.Settings]
 // succeeds, or it would drop the others, such as the reserved ranges.
 func (m *Manager) Configure(ctx context.Context, edit func(*leak.Settings)) (Result, error) {
-	return m.change(ctx, "Configure", fromDatabase, func(context.Context, *planner.State) (intent, error) {
+	return m.change(ctx, "Configure", engine.FromDatabase, func(context.Context, *planner.State) (engine.Intent, error) {
 		if edit == nil {
-			return intent{}, errNil("edit")
+			return engine.Intent{}, errNil("edit")
 		}
-		return intent{draft: func(d *planner.Draft) error { return d.Configure(edit) }}, nil
+		return engine.Intent{Draft: func(d *planner.Draft) error { return d.Configure(edit) }}, nil
 	})
 }
 

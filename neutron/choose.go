@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ovnleak/ovnleak/internal/engine"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
@@ -73,7 +74,7 @@ func readableLeaks(ctx context.Context, m *lifecycle.Manager) ([]leak.Leak, erro
 }
 
 // Resolver finds subnets for package restapi. It reads the database on every
-// call, and is safe for concurrent use.
+// call, unless its manager is following that live. It is safe for concurrent use.
 type Resolver struct {
 	nb lifecycle.Transactor
 	m  *lifecycle.Manager
@@ -84,7 +85,7 @@ func NewResolver(nb lifecycle.Transactor, m *lifecycle.Manager) *Resolver { retu
 
 // Subnet returns the subnet with exactly this ID, and whether there is one.
 func (r *Resolver) Subnet(ctx context.Context, id string) (leak.Subnet, bool, error) {
-	c, err := Read(ctx, r.nb)
+	c, err := r.read(ctx, id)
 	if err != nil {
 		return leak.Subnet{}, false, err
 	}
@@ -100,11 +101,19 @@ func (r *Resolver) Subnet(ctx context.Context, id string) (leak.Subnet, bool, er
 
 // Subnets returns every subnet, by ascending ID.
 func (r *Resolver) Subnets(ctx context.Context) ([]leak.Subnet, error) {
-	c, err := Read(ctx, r.nb)
+	c, err := r.read(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return r.resolve(ctx, c, slices.Sorted(maps.Keys(c.Subnets)))
+}
+
+// read returns a cloud that is right about these subnets, or without any about all.
+func (r *Resolver) read(ctx context.Context, subnetIDs ...string) (*Cloud, error) {
+	if e := engine.Of(r.m); e.Live() {
+		return Read(ctx, e.Held(subnetIDs))
+	}
+	return Read(ctx, r.nb)
 }
 
 // resolve asks the manager only where there is a choice.

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
@@ -127,7 +128,7 @@ func (c *Cloud) Candidates(subnetID string) []leak.Subnet {
 	}
 	n, exists := c.Networks[s.NetworkID]
 	if !exists && s.NetworkID != "" { // half deleted: let admission say that the switch is gone
-		n = Network{ID: s.NetworkID, Type: leak.Geneve, Switch: namePrefix + s.NetworkID}
+		n = Network{ID: s.NetworkID, Type: leak.Geneve, Switch: nb.NeutronPrefix + s.NetworkID}
 	}
 	base := leak.Subnet{ID: s.ID, CIDR: s.CIDR, Network: leak.Network{ID: n.ID, Type: n.Type, Switch: n.Switch, CIDRs: n.CIDRs}}
 	if len(s.RouterIDs) == 0 {

@@ -7,16 +7,18 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ovnleak/ovnleak/internal/engine"
 	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/internal/pace"
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
 
-// FollowerConfig tunes a [Follower]. The zero value polls every second.
+// FollowerConfig tunes a [Follower]. The zero value is ready to use.
 type FollowerConfig struct {
 	// Interval is the time between passes when nothing wakes the follower.
-	// Zero means one second, or with Wake half a minute.
+	// Zero means one second, or half a minute with Wake or a database that streams.
 	Interval time.Duration
 	// Wake starts a pass at once. See [Watched].
 	Wake <-chan struct{}
@@ -30,14 +32,19 @@ type FollowerConfig struct {
 type Pass struct {
 	Result lifecycle.Result
 	Leaks  []leak.Leak // as they are afterwards
+	// Suspended are the leaks that wait for their switch or router to return.
+	Suspended []leak.Leak
 	// Misrouted tells of the leaks whose lost gateway address someone else now
 	// holds. [leak.Settings.DiscardWithoutGateway] prevents that.
 	Misrouted []leak.Finding
 }
 
-// Follower keeps leaks in step with Neutron: it ends those whose interface,
-// router or network is gone, follows gateways and their chassis, and restores wiped rows. While
-// nothing changes it writes nothing. Any number can follow one database.
+// Follower keeps leaks in step with Neutron. It ends those whose interface was removed,
+// follows gateways and their chassis, and restores wiped rows. While nothing changes it
+// writes nothing. Any number can follow one database.
+//
+// It suspends a leak whose router or network has vanished, and resumes it if the same
+// subnet, CIDR, network and router are all back within seven days.
 //
 // It sees states, not history, so it misses an interface that is removed and
 // added again between two passes. That leak stays.
@@ -55,11 +62,13 @@ func NewFollower(nb lifecycle.Transactor, m *lifecycle.Manager, cfg FollowerConf
 
 // Run makes passes until ctx is done, and returns its error. A pass that fails
 // is tried again within a second.
+//
+// It takes the place of [lifecycle.Manager.Run]. Like that, it follows the database live
+// if the manager's Transactor streams, and puts back a ledger that vanishes.
 func (f *Follower) Run(ctx context.Context) error {
 	var misrouted []leak.Finding
-	return pace.Loop[Pass]{
+	loop := pace.Loop[Pass]{
 		Interval: f.cfg.Interval, Wake: f.cfg.Wake,
-		Pass: func(ctx context.Context) (Pass, error) { return f.pass(ctx, true) },
 		Warn: func(err error) { f.cfg.Logger.WarnContext(ctx, "cannot follow Neutron; trying again", "error", err) },
 		Done: func(pass Pass, err error) {
 			if err == nil && !slices.Equal(misrouted, pass.Misrouted) {
@@ -70,50 +79,50 @@ func (f *Follower) Run(ctx context.Context) error {
 				f.cfg.Observe(pass, err)
 			}
 		},
-	}.Run(ctx)
+	}
+	return engine.Run(ctx, engine.Of(f.m), loop, func(ctx context.Context, concern planner.Concern) (Pass, bool, error) {
+		pass, err := f.pass(ctx, concern, finding.Followed)
+		return pass, len(pass.Suspended) > 0, err
+	})
 }
 
 // RunOnce makes one pass, in one transaction. If it cannot read the whole cloud,
 // it changes nothing.
-func (f *Follower) RunOnce(ctx context.Context) (Pass, error) { return f.pass(ctx, false) }
+func (f *Follower) RunOnce(ctx context.Context) (Pass, error) {
+	return f.pass(ctx, planner.Concern{All: true}, slices.Clone)
+}
 
-func (f *Follower) pass(ctx context.Context, moreWillFollow bool) (pass Pass, err error) {
-	if err := f.m.Ping(ctx); err != nil {
-		return Pass{}, err
-	}
-	missed := func(ctx context.Context, leaks []leak.Leak) ([]lifecycle.Event, error) {
-		if pass.Leaks = leaks; len(leaks) == 0 {
-			return nil, nil
-		}
-		cloud, err := readRouting(ctx, f.nb) // after the leaks, so that none is judged by an older cloud
-		if err != nil {
-			return nil, err
-		}
-		return cloud.events(leaks), nil
-	}
-	// A dry run comes first, since even a call that changes nothing may write a fence.
-	if pass.Result, err = f.m.DryRun().CatchUp(ctx, missed); err == nil && !pass.Result.Plan.Empty() {
-		if pass.Result, err = f.m.CatchUp(ctx, missed); err == nil {
-			if moreWillFollow {
-				pass.Result.Warnings = finding.Followed(pass.Result.Warnings)
-			}
-			f.logChanges(ctx, pass.Result)
-			pass.Leaks, err = readableLeaks(ctx, f.m)
-		}
-	}
-	if err == nil && slices.ContainsFunc(pass.Leaks, func(l leak.Leak) bool { return l.GatewayLost }) {
-		pass.Misrouted, err = f.m.Audit(ctx)
-		pass.Misrouted = slices.DeleteFunc(pass.Misrouted, func(f leak.Finding) bool { return f.Code != leak.NextHopTaken })
-	}
+// pass follows the leaks that are concerned. relevant picks the warnings to report.
+func (f *Follower) pass(ctx context.Context, concern planner.Concern, relevant func([]leak.Finding) []leak.Finding) (Pass, error) {
+	result, state, err := engine.Of(f.m).Change(ctx, "CatchUp", engine.InLoop, func(ctx context.Context, state *planner.State) (engine.Intent, error) {
+		return f.intent(ctx, state, concern)
+	})
 	if err != nil {
 		return Pass{}, err
+	}
+	pass := Pass{Result: lifecycle.Result(result), Suspended: state.SuspendedLeaks()}
+	pass.Result.Warnings = relevant(result.Warnings)
+	pass.Leaks, _ = state.Leaks() // the repair has told of any that cannot be read
+	if !result.Plan.Empty() {
+		f.logChanges(ctx, pass.Result, state)
+	}
+	if slices.ContainsFunc(pass.Leaks, func(l leak.Leak) bool { return l.GatewayLost }) {
+		if pass.Misrouted, err = f.m.Audit(ctx); err != nil {
+			return Pass{}, err
+		}
+		pass.Misrouted = slices.DeleteFunc(pass.Misrouted, func(f leak.Finding) bool { return f.Code != leak.NextHopTaken })
 	}
 	return pass, nil
 }
 
-func (f *Follower) logChanges(ctx context.Context, res lifecycle.Result) {
+func (f *Follower) logChanges(ctx context.Context, res lifecycle.Result, after *planner.State) {
 	for _, l := range res.Removed {
-		f.cfg.Logger.InfoContext(ctx, "leak ended", "subnet", l.SubnetID, "cidr", l.CIDR)
+		if _, suspended := after.SuspendedRecord(l.SubnetID); !suspended { // that has a warning
+			f.cfg.Logger.InfoContext(ctx, "leak ended", "subnet", l.SubnetID, "cidr", l.CIDR)
+		}
+	}
+	for _, l := range res.Added {
+		f.cfg.Logger.InfoContext(ctx, "leak resumed", "subnet", l.SubnetID, "cidr", l.CIDR)
 	}
 	for _, l := range res.Changed {
 		f.cfg.Logger.InfoContext(ctx, "leak changed", "subnet", l.SubnetID, "next_hop", l.NextHop, "gateway_lost", l.GatewayLost)

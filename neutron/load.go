@@ -11,9 +11,6 @@ import (
 	"github.com/ovnleak/ovnleak/leak"
 )
 
-// namePrefix starts the name of the row of a network or router; its ID follows.
-const namePrefix = "neutron-"
-
 // ext returns one of the values that Neutron keeps in a row's external_ids.
 func ext(r *nb.Row, key string) string { return r.ExternalID("neutron:" + key) }
 
@@ -22,7 +19,6 @@ func ext(r *nb.Row, key string) string { return r.ExternalID("neutron:" + key) }
 type loader struct {
 	*Cloud
 	rows     *nb.Snapshot
-	peers    map[string]port           // by the name of the router port
 	dhcp     map[string]string         // subnet ID by the UUID of a DHCP_Options row
 	gateways map[string]netip.Addr     // by subnet ID: where DHCP tells its hosts to send
 	best     map[addressed]port        // the port to believe about a subnet
@@ -56,21 +52,33 @@ func (p port) compare(q port) int {
 	return cmp.Or(rank(q)-rank(p), strings.Compare(p.Name(), q.Name()))
 }
 
+// networkOf returns the ID of a switch's network, or "" if it is not Neutron's.
+func networkOf(sw *nb.Row) string {
+	if id, neutrons := strings.CutPrefix(sw.Name(), nb.NeutronPrefix); neutrons {
+		return id
+	}
+	return ""
+}
+
 func load(rows *nb.Snapshot) *Cloud {
+	return loadFrom(rows, rows.Table(wire.DHCP), rows.Table(wire.Switch), rows.Table(wire.Router))
+}
+
+func loadFrom(rows *nb.Snapshot, dhcp, switches, routers []*nb.Row) *Cloud {
 	ld := loader{
 		Cloud: &Cloud{Networks: map[string]Network{}, Subnets: map[string]Subnet{}, Routers: map[string]Router{}},
-		rows:  rows, peers: map[string]port{}, dhcp: map[string]string{}, gateways: map[string]netip.Addr{},
+		rows:  rows, dhcp: map[string]string{}, gateways: map[string]netip.Addr{},
 		best: map[addressed]port{}, networks: map[netip.Prefix][]string{},
 	}
 	// Nothing keeps two rows from claiming one ID. They come by UUID, so every read
 	// believes the same one.
-	for _, r := range rows.Table(dhcpOptions) {
+	for _, r := range dhcp {
 		ld.loadDHCP(r)
 	}
-	for _, r := range rows.Table(wire.Switch) {
+	for _, r := range switches {
 		ld.loadNetwork(r)
 	}
-	for _, r := range rows.Table(wire.Router) {
+	for _, r := range routers {
 		ld.loadRouter(r)
 	}
 	ld.finish()
@@ -92,7 +100,7 @@ func (ld *loader) loadDHCP(r *nb.Row) {
 }
 
 func (ld *loader) loadNetwork(r *nb.Row) {
-	id, ok := strings.CutPrefix(r.Name(), namePrefix)
+	id, ok := strings.CutPrefix(r.Name(), nb.NeutronPrefix)
 	if !ok {
 		return
 	}
@@ -102,13 +110,10 @@ func (ld *loader) loadNetwork(r *nb.Row) {
 	implied := leak.Geneve // older releases do not write the type
 	for _, row := range ld.rows.Ports(nb.Switch{Row: r}) {
 		p := port{row, id}
-		switch p.Type() {
-		case "localnet":
+		if p.Type() == "localnet" {
 			if implied = "flat"; p.VLAN() != "" {
 				implied = "vlan"
 			}
-		case "router":
-			ld.peers[p.Option(nb.OptRouterPort)] = p
 		}
 		for _, column := range []string{"dhcpv4_options", "dhcpv6_options"} {
 			if s, ok := ld.Subnets[ld.dhcp[p.Text(column)]]; ok && s.NetworkID == "" {
@@ -132,15 +137,15 @@ func (ld *loader) loadNetwork(r *nb.Row) {
 }
 
 func (ld *loader) loadRouter(r *nb.Row) {
-	id, ok := strings.CutPrefix(r.Name(), namePrefix)
+	id, ok := strings.CutPrefix(r.Name(), nb.NeutronPrefix)
 	if !ok {
 		return
 	}
 	router := Router{ID: id, Name: ext(r, "router_name"), AdminUp: r.Enabled()}
 	for _, p := range nb.As[nb.RouterPort](ld.rows.Children(r, "ports")) {
-		peer := ld.peers[p.Name()]
+		peer := port{ld.rows.Peer(p), networkOf(ld.rows.SwitchOf(p).Row)}
 		if peer.networkID == "" {
-			peer.networkID = strings.TrimPrefix(ext(p.Row, "network_name"), namePrefix)
+			peer = port{networkID: strings.TrimPrefix(ext(p.Row, "network_name"), nb.NeutronPrefix)}
 		}
 		external := strings.EqualFold(ext(p.Row, "is_ext_gw"), "true") || ext(peer.Row, "device_owner") == "network:router_gateway" ||
 			ext(r, "gw_port_id") != "" && p.Name() == "lrp-"+ext(r, "gw_port_id")

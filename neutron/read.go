@@ -6,44 +6,70 @@ import (
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
+	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
 
-const dhcpOptions = "DHCP_Options"
-
 // Read returns the cloud, from one transaction, in time linear in its rows.
-func Read(ctx context.Context, nb lifecycle.Transactor) (*Cloud, error) { return read(ctx, nb) }
-
-// readRouting is Read without the ports of servers, which are most of the
-// rows. Networks, routers and their subnets are all there.
-func readRouting(ctx context.Context, nb lifecycle.Transactor) (*Cloud, error) {
-	return read(ctx, nb, wire.Equal("type", "router"))
-}
-
-func read(ctx context.Context, db lifecycle.Transactor, ports ...ovsdb.Condition) (*Cloud, error) {
-	query := []ovsdb.Operation{
-		wire.Select(wire.Switch, []string{"name", "ports", "external_ids"}),
-		wire.Select(wire.SwitchPort, []string{"name", "type", "options", "tag", "tag_request", "dhcpv4_options", "dhcpv6_options", "external_ids"}, ports...),
-		wire.Select(wire.Router, []string{"name", "enabled", "ports", "nat", "external_ids"}),
-		wire.Select(wire.RouterPort, []string{"name", "networks", "external_ids"}),
-		wire.Select(dhcpOptions, []string{"cidr", "options", "external_ids"}),
-		wire.Select(wire.NAT, []string{"type", "external_ip", "logical_ip", "logical_port", "external_mac", "external_ids"}),
+func Read(ctx context.Context, nb lifecycle.Transactor) (*Cloud, error) {
+	if held, ok := nb.(live.Held); ok {
+		return readHeld(ctx, held)
 	}
-	results, err := db.Transact(ctx, query...)
-	if err != nil {
-		return nil, fmt.Errorf("reading Neutron's rows: %w", err)
-	}
-	rows, err := nb.Load("", query, results)
+	rows, err := selectRows(ctx, nb, true)
 	if err != nil {
 		return nil, err
 	}
 	return load(rows), nil
 }
 
+// readHeld is Read for rows that are at hand.
+func readHeld(ctx context.Context, held live.Held) (*Cloud, error) {
+	rows, err := held.Rows(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(held.SubnetIDs) == 0 || len(held.SubnetIDs) > planner.MaxNarrow {
+		return load(rows), nil
+	}
+	if rows, err = withVMNotes(ctx, held, rows, held.SubnetIDs); err != nil {
+		return nil, err
+	}
+	cloud := loadAround(rows, held.SubnetIDs)
+	for _, id := range held.SubnetIDs {
+		if s, exists := cloud.Subnets[id]; exists && s.NetworkID == "" {
+			return load(rows), nil // older releases do not note a subnet's network, and only a search finds it
+		}
+	}
+	return cloud, nil
+}
+
+// selectRows reads Neutron's rows. Networks, routers and their subnets are all there
+// even without the ports of servers, which are most of the rows.
+func selectRows(ctx context.Context, db lifecycle.Transactor, withServers bool) (*nb.Snapshot, error) {
+	var ports []ovsdb.Condition
+	if !withServers {
+		ports = append(ports, wire.Equal("type", "router"))
+	}
+	query := []ovsdb.Operation{
+		wire.Select(wire.Switch, []string{"name", "ports", "external_ids"}),
+		wire.Select(wire.SwitchPort, []string{"name", "type", "options", "tag", "tag_request", "dhcpv4_options", "dhcpv6_options", "external_ids"}, ports...),
+		wire.Select(wire.Router, []string{"name", "enabled", "ports", "nat", "external_ids"}),
+		wire.Select(wire.RouterPort, []string{"name", "networks", "external_ids"}),
+		wire.Select(wire.DHCP, []string{"cidr", "options", "external_ids"}),
+		wire.Select(wire.NAT, []string{"type", "external_ip", "logical_ip", "logical_port", "external_mac", "external_ids"}),
+	}
+	results, err := db.Transact(ctx, query...)
+	if err != nil {
+		return nil, fmt.Errorf("reading Neutron's rows: %w", err)
+	}
+	return nb.Load("", query, results)
+}
+
 // Watched returns the columns, by table, in which a change can concern a
-// [Follower]. A host monitors them to drive [FollowerConfig.Wake].
+// [Follower]. A host whose client does not stream monitors them to drive [FollowerConfig.Wake].
 func Watched() map[string][]string {
 	return map[string][]string{
 		wire.Switch:      {"name", "ports"},

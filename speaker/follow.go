@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ovnleak/ovnleak/internal/live"
+	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/pace"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -23,7 +25,7 @@ type Announcer interface {
 type FollowerConfig struct {
 	Rules Rules
 	// Interval is the time between passes when nothing wakes it. Zero means one
-	// second, or with Wake half a minute.
+	// second, or half a minute with Wake or a database that streams.
 	Interval time.Duration
 	// Wake starts a pass at once. See [Watched].
 	Wake <-chan struct{}
@@ -34,7 +36,7 @@ type FollowerConfig struct {
 }
 
 // Watched returns the Northbound columns, by table, in which a change can alter
-// a [Choice]. A host monitors them to drive [FollowerConfig.Wake].
+// a [Choice]. A host whose client does not stream monitors them to drive [FollowerConfig.Wake].
 func Watched() map[string][]string {
 	return map[string][]string{
 		wire.Switch:     {"name"},
@@ -43,6 +45,10 @@ func Watched() map[string][]string {
 		wire.RouterPort: {"networks", "external_ids"},
 		wire.NAT:        {"type", "external_ip", "logical_ip"},
 	}
+}
+
+func altersChoice(c nb.Change) bool {
+	return slices.ContainsFunc(Watched()[c.Table()], c.In) || c.Table() == wire.DHCP
 }
 
 // Follower announces what [Choose] picks from a Neutron cloud's Northbound
@@ -61,16 +67,32 @@ func NewFollower(nb lifecycle.Transactor, to Announcer, cfg FollowerConfig) *Fol
 
 // Run makes passes until ctx is done, and returns its error.
 //
+// If the database streams, as ovsclient.Conn does, Run follows it live. It then reads
+// nothing twice, and never hears of VMs' ports.
+//
 // A pass that fails withdraws nothing, and is tried again within a second. So
 // is one that finds none of the gateway networks, as in a database that was
 // emptied: Neutron deletes a network only after its last gateway.
 func (f *Follower) Run(ctx context.Context) error {
 	cfg, log := f.cfg, f.cfg.Logger
 	told := map[Withheld]bool{}
+	db, changed := f.nb, make(chan struct{}, 1)
+	if streamer, streams := db.(live.Streamer); streams {
+		view := live.Open(streamer, live.Config{Changed: func(_ *nb.Snapshot, changes []nb.Change) {
+			if changes == nil || slices.ContainsFunc(changes, altersChoice) {
+				select {
+				case changed <- struct{}{}:
+				default:
+				}
+			}
+		}})
+		defer view.Close()
+		db, cfg.Interval = live.Held{Transactor: db, Rows: view.Rows}, cmp.Or(max(cfg.Interval, 0), pace.WokenInterval)
+	}
 	return pace.Loop[Choice]{
-		Interval: cfg.Interval, Wake: cfg.Wake,
-		Pass: func(ctx context.Context) (Choice, error) {
-			cloud, err := neutron.Read(ctx, f.nb)
+		Interval: cfg.Interval, Wake: cfg.Wake, Changed: changed,
+		Pass: func(ctx context.Context, _ bool) (Choice, error) {
+			cloud, err := neutron.Read(ctx, db)
 			if err != nil {
 				return Choice{}, err
 			}

@@ -9,6 +9,8 @@
 package topology
 
 import (
+	"time"
+
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
 	"github.com/ovnleak/ovnleak/internal/nb"
@@ -47,19 +49,19 @@ func (s *State) Enable(owner string, subnets ...leak.Subnet) (Plan, error) {
 	if err := leak.ValidateName("the owner's name", owner); err != nil {
 		return Plan{}, err
 	}
-	d := s.rows.Draft(owner)
+	d := s.rows.Draft(owner, time.Now())
 	return planOf(d, d.Enable(subnets...))
 }
 
 // Disable plans to end the leaks of these subnets.
 func (s *State) Disable(subnetIDs ...string) (Plan, error) {
-	d := s.rows.Draft("")
+	d := s.rows.Draft("", time.Now())
 	return planOf(d, d.Disable(subnetIDs...))
 }
 
 // Repair plans to make the rows match the ledger.
 func (s *State) Repair() (Plan, error) {
-	d := s.rows.Draft("")
+	d := s.rows.Draft("", time.Now())
 	return planOf(d, d.Repair())
 }
 

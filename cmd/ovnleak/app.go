@@ -10,12 +10,13 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/progress"
-	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/engine"
+	"github.com/ovnleak/ovnleak/internal/inventory"
+	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -25,6 +26,7 @@ import (
 // app is what every command shares: the global flags and the output streams.
 type app struct {
 	stdout, stderr io.Writer
+	vmPorts        live.VMPorts   // a command that needs less than all of them lowers this
 	progress       *progress.Line // nil unless standard error is a terminal
 
 	flags                           *pflag.FlagSet // the global ones, which follow
@@ -36,7 +38,7 @@ type app struct {
 }
 
 func (a *app) addFlags(root *cobra.Command) {
-	a.timeout = 30 * time.Second
+	a.timeout, a.vmPorts = 30*time.Second, live.VMNotes
 	f := root.PersistentFlags()
 	f.StringVar(&a.nb, "nb", "", "Northbound database's `ADDRESS`: unix:FILE, tcp:HOST:PORT, ssl:HOST:PORT, or a cluster's list with commas (default $OVN_NB_DB)")
 	f.StringVarP(&a.privateKey, "private-key", "p", "", "PEM `FILE` with the private key for an ssl: address")
@@ -109,25 +111,22 @@ func (a *app) withTimeout(ctx context.Context) (context.Context, context.CancelF
 	return context.WithTimeout(ctx, a.timeout)
 }
 
-// session is a connection to the Northbound database, and a manager on it.
+// session is a connection to the Northbound database, and a manager on it. Outside
+// [session.near], the first read loads a live view, and the others share it.
 type session struct {
 	nb      lifecycle.Transactor
 	manager *lifecycle.Manager
 	router  string
 }
 
-// read returns the ledger and the rows of a query, from one transaction.
-func (s session) read(ctx context.Context, queryFor func(router string) []ovsdb.Operation) (*planner.State, error) {
-	query := queryFor(s.router)
-	results, err := s.nb.Transact(ctx, query...)
-	if err != nil {
-		return nil, fmt.Errorf("reading the Northbound database: %w", err)
-	}
-	rows, err := nb.Load(s.router, query, results)
-	if err != nil {
-		return nil, err
-	}
-	return planner.Load(rows), nil
+// state returns the ledger and the rows, as they are at one moment.
+func (s session) state(ctx context.Context) (*planner.State, error) {
+	return engine.Of(s.manager).State(ctx)
+}
+
+// near does work that needs only the ledger and the rows around the named subnets.
+func (s session) near(ctx context.Context, refs []string, work func() error) error {
+	return inventory.Near(ctx, s.nb, s.manager, refs, work)
 }
 
 // connect does one command's work in a session, all within --timeout. A
@@ -162,7 +161,8 @@ func (a *app) dial(ctx context.Context, work func(context.Context, session) erro
 		if err != nil {
 			return err
 		}
-		s := session{conn, manager, a.router}
+		defer engine.Of(manager).Follow(a.vmPorts)()
+		s := session{engine.Of(manager).Held(nil), manager, a.router}
 		return a.withRemedy(ctx, s, work(ctx, s))
 	})
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ovnleak/ovnleak/internal/audit"
-	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -135,7 +134,7 @@ func compareAdvertised(ctx context.Context, s session, sb lifecycle.Transactor) 
 }
 
 func compareOnce(ctx context.Context, s session, sb lifecycle.Transactor) (none audit.Comparison, _ error) {
-	state, err := s.read(ctx, nb.Query)
+	state, err := s.state(ctx)
 	if err != nil {
 		return none, err
 	}

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/manifest"
-	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/statefile"
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
@@ -26,7 +28,8 @@ Make backups with --output. It replaces the file in one step and keeps its
 permissions. It also refuses to replace the file when the database has no ledger,
 as after it was emptied; a shell's > would replace the backup with no leaks.
 
-The leaks of other owners are included, each with its owner.`,
+The leaks of other owners are included, each with its owner. So are suspended
+leaks, which apply leaves suspended until their subnets are back.`,
 		Example: `  ovnleak export --output leaks.yaml
   ovnleak export -f json | jq -r '.leaks[].cidr'`,
 		Args:              cobra.NoArgs,
@@ -46,6 +49,7 @@ The leaks of other owners are included, each with its owner.`,
 	})
 	completeFlag(cmd, "format", "yaml", "json")
 	output := cmd.Flags().StringP("output", "o", "-", "save to this `FILE`, as JSON if it ends in .json; - is standard output")
+	stateFile := cmd.Flags().String("state-file", "", "export the copy in this `FILE` of serve's, and not the database")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *output == "" { // as from a script's unset variable
 			return usagef("--output needs a file's name")
@@ -53,37 +57,62 @@ The leaks of other owners are included, each with its owner.`,
 		if filepath.Ext(*output) == ".json" && !cmd.Flags().Changed("format") {
 			encode = manifest.File.JSON
 		}
-		return a.connect(cmd.Context(), func(ctx context.Context, s session) error {
-			stored, err := s.readRouterState(ctx)
-			if err != nil {
+		var stored routerState
+		var err error
+		if cmd.Flags().Changed("state-file") {
+			stored, err = readStateFile(statefile.File{Path: *stateFile, Router: a.router})
+		} else {
+			err = a.connect(cmd.Context(), func(ctx context.Context, s session) (err error) {
+				stored, err = s.readRouterState(ctx)
 				return err
-			}
-			data, err := encode(manifest.New(a.router, stored.settings, stored.leaks, a.owner))
-			if err != nil {
-				return err
-			}
-			for _, l := range stored.leaks {
-				if l.GatewayLost {
-					fmt.Fprintf(a.stderr, "ovnleak: subnet %s has lost its gateway; until that returns, apply cannot restore its leak\n", safe(l.SubnetID))
-				}
-			}
-			if *output != "-" {
-				return manifest.Save(*output, data, stored.hasLedger)
-			}
-			if !stored.hasLedger {
-				fmt.Fprintln(a.stderr, "ovnleak: the database has no ledger; if it was emptied, do not replace a backup with this")
-			}
-			_, err = a.stdout.Write(data)
+			})
+		}
+		if err != nil {
 			return err
-		})
+		}
+		return a.export(stored, encode, *output)
 	}
 	return cmd
+}
+
+func (a *app) export(stored routerState, encode func(manifest.File) ([]byte, error), output string) error {
+	data, err := encode(manifest.New(a.router, stored.settings, slices.Concat(stored.leaks, stored.suspended), a.owner))
+	if err != nil {
+		return err
+	}
+	for _, l := range stored.leaks {
+		if l.GatewayLost {
+			fmt.Fprintf(a.stderr, "ovnleak: subnet %s has lost its gateway; until that returns, apply cannot restore its leak\n", safe(l.SubnetID))
+		}
+	}
+	for _, l := range stored.suspended {
+		fmt.Fprintf(a.stderr, "ovnleak: subnet %s is suspended; until its switch and router return, apply cannot restore its leak\n", safe(l.SubnetID))
+	}
+	if output != "-" {
+		return manifest.Save(output, data, stored.hasLedger)
+	}
+	if !stored.hasLedger {
+		fmt.Fprintln(a.stderr, "ovnleak: the database has no ledger; if it was emptied, do not replace a backup with this")
+	}
+	_, err = a.stdout.Write(data)
+	return err
+}
+
+func readStateFile(file statefile.File) (routerState, error) {
+	kept, err := file.Load()
+	if err != nil {
+		return routerState{}, &usageError{err}
+	}
+	stored := routerState{hasLedger: true}
+	stored.settings, stored.leaks, stored.suspended, err = kept.Contents()
+	return stored, err
 }
 
 // routerState is all that is stored for the BGP router, at one moment.
 type routerState struct {
 	settings  leak.Settings
 	leaks     []leak.Leak
+	suspended []leak.Leak
 	router    *leak.BGPRouter
 	hasLedger bool
 }
@@ -91,14 +120,18 @@ type routerState struct {
 // readRouterState fails rather than leave anything out, since what is made from it
 // replaces a backup or a filter.
 func (s session) readRouterState(ctx context.Context) (stored routerState, err error) {
-	state, err := s.read(ctx, nb.Query)
+	var state *planner.State
+	err = s.near(ctx, nil, func() (err error) {
+		state, err = s.state(ctx)
+		return err
+	})
 	if err != nil {
 		return stored, err
 	}
 	if stored.settings, err = state.Settings(); err != nil {
 		return stored, err
 	}
-	stored.router, stored.hasLedger = state.Domain().BGPRouter, manifest.HasLedger(state.Rows())
+	stored.router, stored.hasLedger, stored.suspended = state.Domain().BGPRouter, state.HasLedger(), state.SuspendedLeaks()
 	stored.leaks, err = state.Leaks()
 	return stored, err
 }

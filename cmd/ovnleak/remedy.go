@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/ovnleak/ovnleak/internal/audit"
-	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/neutron"
@@ -49,7 +48,7 @@ func (a *app) withRemedy(ctx context.Context, s session, err error) error {
 // remedies returns a function that finds the remedy for a refusal or a finding.
 // It reads what it needs once, and has no remedy where it cannot read.
 func (a *app) remedies(ctx context.Context, s session) func(code leak.Code, subnetID string) remedy {
-	state := sync.OnceValues(func() (*planner.State, error) { return s.read(ctx, nb.AuditQuery) })
+	state := sync.OnceValues(func() (*planner.State, error) { return s.state(ctx) })
 	cloud := sync.OnceValues(func() (*neutron.Cloud, error) { return neutron.Read(ctx, s.nb) })
 	repairable := sync.OnceValue(func() []string {
 		res, _ := repair(ctx, session{s.nb, s.manager.DryRun(), s.router})
@@ -66,6 +65,8 @@ func (a *app) remedies(ctx context.Context, s session) func(code leak.Code, subn
 			}
 		case leak.RowMissing, leak.RowAltered, leak.Orphan, leak.SwitchGone, leak.HandoffOutOfStep:
 			return remedy{"To make the rows match the leaks, run", a.commandLine("repair")}
+		case leak.Suspended:
+			return remedy{"To resume the leaks whose rows are back, run", a.commandLine("repair")}
 		case leak.ProviderDelivery:
 			if state, err := state(); err == nil && state.Delivery() != leak.DeliveryProvider {
 				return remedy{"To hand the traffic off, run", a.commandLine("repair")}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/neutron"
 )
@@ -17,8 +18,11 @@ func newRepairCommand(a *app) *cobra.Command {
 		Short: "Bring the leaks and their rows up to date",
 		Long: `Restore the routes, links and provider addresses that are missing or altered,
 and remove those of ovnleak's rows that belong to no leak. In the same
-transaction, end the leaks whose interface, router or network Neutron has
-removed, and make next hops follow their routers' gateways.
+transaction, end the leaks whose interface Neutron has removed, and make next
+hops follow their routers' gateways.
+
+A leak whose router or network has vanished is suspended: its rows go, and it is
+remembered for seven days. A repair resumes it if they have come back.
 
 Neutron empties the BGP router's routes at each of its full syncs. Repair after
 that, or run "ovnleak serve", which does so by itself.`,
@@ -29,6 +33,7 @@ that, or run "ovnleak serve", which does so by itself.`,
 	}
 	change := newChange(a, cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		a.vmPorts = live.VMAddresses
 		return change.run(cmd.Context(), repair)
 	}
 	return cmd

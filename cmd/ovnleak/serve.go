@@ -16,6 +16,7 @@ type serveFlags struct {
 	listen, tokenFile string
 	tlsCert, tlsKey   string
 	allowPlain        bool
+	stateFile         string
 	logFlags
 }
 
@@ -34,6 +35,9 @@ Without it:
   /healthz  200 while the process runs
   /readyz   200 while the database is connected and the leaks are followed
   /metrics  for Prometheus
+
+If the ledger vanishes, it admits nothing and is not ready until it has put the
+settings and leaks back: from memory, or after a restart from --state-file.
 
 It starts without the database, and reconnects by itself. --timeout limits each
 request. The token and --tls-cert are read once, at the start. SIGTERM gives
@@ -57,6 +61,7 @@ the requests under way ten seconds to finish, and leaves the leaks in place.`,
 	f.StringVar(&flags.tlsCert, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `FILE`")
 	f.StringVar(&flags.tlsKey, "tls-key", "", "PEM `FILE` with the private key of --tls-cert")
 	f.BoolVar(&flags.allowPlain, "allow-plain-http", false, "listen beyond loopback without TLS, which shows the token to the network")
+	f.StringVar(&flags.stateFile, "state-file", "", "keep a copy of the ledger in this `FILE`, to restore it from after a restart")
 	flags.add(cmd)
 	return cmd
 }
@@ -77,10 +82,12 @@ func (f serveFlags) config(a *app) (c server.Config, err error) {
 	if c.Northbound, err = a.northbound(); err != nil {
 		return c, err
 	}
-	c.Timeout = a.timeout
+	c.Timeout, c.StateFile = a.timeout, f.stateFile
 	c.Advise = func(ctx context.Context, nb lifecycle.Transactor, m *lifecycle.Manager, err error) error {
 		return a.withRemedy(ctx, session{nb, m, a.router}, err)
 	}
-	c.Manager, err = a.config()
-	return c, err
+	if c.Manager, err = a.config(); err != nil {
+		return c, err
+	}
+	return c, c.LoadStateFile()
 }

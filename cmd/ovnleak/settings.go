@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
@@ -51,11 +52,13 @@ in a ledger that predates the setting, where it means provider.`,
 	})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return a.connect(cmd.Context(), func(ctx context.Context, s session) error {
-			settings, err := s.manager.Settings(ctx)
-			if err != nil {
-				return err
-			}
-			return view.show(a.stdout, settings)
+			return s.near(ctx, nil, func() error {
+				settings, err := s.manager.Settings(ctx)
+				if err != nil {
+					return err
+				}
+				return view.show(a.stdout, settings)
+			})
 		})
 	}
 	return cmd
@@ -100,6 +103,7 @@ lost, this command rebuilds it from the routes; give every setting again then.`,
 		if len(edits.removals)+len(edits.others) == 0 {
 			return usagef("nothing to set: give a flag, such as --advertise prefixes")
 		}
+		a.vmPorts = live.VMAddresses
 		return change.run(cmd.Context(), func(ctx context.Context, s session) (lifecycle.Result, error) {
 			return s.manager.Configure(ctx, edits.apply)
 		})

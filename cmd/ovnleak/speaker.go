@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/spf13/cobra"
 
-	"github.com/ovnleak/ovnleak/internal/watch"
+	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/neutron"
 	"github.com/ovnleak/ovnleak/ovsclient"
@@ -55,6 +55,7 @@ func newSpeakerRoutesCommand(a *app) *cobra.Command {
 		{"next_hop", func(r speaker.Route) cell { return addressCell(r.NextHop) }},
 	})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		a.vmPorts = live.NoVMPorts
 		return a.dial(cmd.Context(), func(ctx context.Context, s session) error {
 			cloud, err := neutron.Read(ctx, s.nb)
 			if err != nil {
@@ -119,16 +120,14 @@ func followCloud(ctx context.Context, options ovsclient.Options, d daemon, asked
 	if err != nil {
 		return err
 	}
-	wake, err := watch.Func(nb, d.log)(ctx, watch.Selects(speaker.Watched())...)
-	if err != nil {
-		return err
-	}
-	return speaker.NewFollower(nb, d.speaker, speaker.FollowerConfig{Rules: rules, Wake: wake, Logger: d.log, Observe: observe}).Run(ctx)
+	return speaker.NewFollower(nb, d.speaker, speaker.FollowerConfig{Rules: rules, Logger: d.log, Observe: observe}).Run(ctx)
 }
 
 func awaitCloud(ctx context.Context, nb *ovsclient.Conn, log *slog.Logger) (*neutron.Cloud, error) {
+	view := live.Open(nb, live.Config{})
+	defer view.Close()
 	for {
-		cloud, err := neutron.Read(ctx, nb)
+		cloud, err := neutron.Read(ctx, live.Held{Transactor: nb, Rows: view.Rows})
 		if err == nil || ctx.Err() != nil {
 			return cloud, err
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ovnleak/ovnleak/internal/inventory"
+	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
@@ -52,22 +53,34 @@ with an external gateway, and overlap no other leaked subnet.
 	cmd.MarkFlagsOneRequired("leak-routes", "no-leak-routes")
 	change := newChange(a, cmd)
 	cmd.RunE = func(cmd *cobra.Command, refs []string) error {
-		return change.run(cmd.Context(), func(ctx context.Context, s session) (lifecycle.Result, error) {
-			inv, err := inventory.Read(ctx, s.nb, s.manager)
-			if err != nil {
-				return lifecycle.Result{}, err
-			}
-			ids, err := inv.Find(ctx, refs...)
-			switch {
-			case err != nil:
-				return lifecycle.Result{}, err
-			case on:
-				return inv.Enable(ctx, ids...)
-			}
-			return s.manager.Disable(ctx, ids...)
+		return change.run(cmd.Context(), func(ctx context.Context, s session) (result lifecycle.Result, _ error) {
+			err := s.withSubnets(ctx, refs, func(inv *inventory.Inventory, ids []string) (err error) {
+				if on {
+					result, err = inv.Enable(ctx, ids...)
+				} else {
+					result, err = s.manager.Disable(ctx, ids...)
+				}
+				return err
+			})
+			return result, err
 		})
 	}
 	return cmd
+}
+
+// withSubnets does work on the subnets that a user named, given their IDs.
+func (s session) withSubnets(ctx context.Context, refs []string, work func(*inventory.Inventory, []string) error) error {
+	return s.near(ctx, refs, func() error {
+		inv, err := inventory.Read(ctx, s.nb, s.manager)
+		if err != nil {
+			return err
+		}
+		ids, err := inv.Find(ctx, refs...)
+		if err != nil {
+			return err
+		}
+		return work(inv, ids)
+	})
 }
 
 var subnetColumns = []column[inventory.Status]{
@@ -100,7 +113,8 @@ func deliveryCell(s inventory.Status) cell {
 
 const reasonHelp = `For a subnet that could not be leaked now, reason is one word for why, and
 problem and remedy explain it. A leaked subnet has them too when it has since
-lost what it needs, such as its router's gateway.`
+lost what it needs, such as its router's gateway. The reason Suspended means that
+its switch or router vanished while it was leaked, and that it may yet resume.`
 
 func newSubnetShowCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
@@ -120,19 +134,13 @@ func newSubnetShowCommand(a *app) *cobra.Command {
 	view := newView(cmd, subnetColumns)
 	cmd.RunE = func(cmd *cobra.Command, refs []string) error {
 		return a.connect(cmd.Context(), func(ctx context.Context, s session) error {
-			inv, err := inventory.Read(ctx, s.nb, s.manager)
-			if err != nil {
-				return err
-			}
-			ids, err := inv.Find(ctx, refs...)
-			if err != nil {
-				return err
-			}
-			statuses, err := inv.Status(ctx, ids...)
-			if err != nil {
-				return err
-			}
-			return view.show(a.stdout, statuses[0])
+			return s.withSubnets(ctx, refs, func(inv *inventory.Inventory, ids []string) error {
+				statuses, err := inv.Status(ctx, ids...)
+				if err != nil {
+					return err
+				}
+				return view.show(a.stdout, statuses[0])
+			})
 		})
 	}
 	return cmd
@@ -178,6 +186,7 @@ func (a *app) completeSubnets(cmd *cobra.Command, _ []string, start string) ([]c
 	ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
 	defer cancel()
 	var offers []cobra.Completion
+	a.vmPorts = live.NoVMPorts
 	err := a.connect(ctx, func(ctx context.Context, s session) error {
 		inv, err := inventory.Read(ctx, s.nb, s.manager)
 		if err != nil {

@@ -37,9 +37,10 @@ func manager(t *testing.T, nb lifecycle.Transactor, owner string) *lifecycle.Man
 
 // A format is a version of the ledger, with the settings and leaks of its samples.
 type format struct {
-	version  string
-	settings func(leak.Advertise) leak.Settings
-	leaks    []leak.Leak
+	version   string
+	settings  func(leak.Advertise) leak.Settings
+	leaks     []leak.Leak
+	suspended []leak.Leak
 }
 
 func formats() []format {
@@ -47,13 +48,15 @@ func formats() []format {
 	for i := range handedOff {
 		handedOff[i].Handoff = true
 	}
+	suspended := handedOff[1]
+	suspended.SubnetID, suspended.CIDR, suspended.NetworkID, suspended.Switch = "away", netip.MustParsePrefix("10.0.3.0/24"), "net-green", "green"
 	return []format{
-		{ledger.Version1, release.SampleSettings, release.SampleLeaks()},
+		{ledger.Version1, release.SampleSettings, release.SampleLeaks(), nil},
 		{ledger.Version2, func(mode leak.Advertise) leak.Settings {
 			s := release.SampleSettings(mode)
 			s.Delivery = leak.DeliveryHandoff
 			return s
-		}, handedOff},
+		}, handedOff, []leak.Leak{suspended}},
 	}
 }
 
@@ -96,6 +99,14 @@ func writeSample(t *testing.T, f format, mode leak.Advertise) *ovnfake.DB {
 		_, err := manager(t, nb, l.Owner).Enable(t.Context(), s)
 		require.NoError(t, err)
 	}
+	for _, l := range f.suspended {
+		cloud.Switch(l.Switch)
+		_, err := manager(t, nb, l.Owner).Enable(t.Context(), l.Subnet())
+		require.NoError(t, err)
+		lab.Transact(t, nb, ovsdb.Operation{Op: ovsdb.OperationDelete, Table: wire.Switch, Where: []ovsdb.Condition{wire.Equal("name", l.Switch)}})
+		_, err = manager(t, nb, l.Owner).Repair(t.Context())
+		require.NoError(t, err)
+	}
 	_, err = manager(t, nb, "").Handle(t.Context(), lifecycle.GatewayRemoved{RouterID: "r2"})
 	require.NoError(t, err)
 	return nb
@@ -128,16 +139,18 @@ func operations(t *testing.T, text []byte) (ops []ovsdb.Operation) {
 // format version, what is written must not change either. Only a key that
 // the earlier release ignores and keeps may be new.
 func TestReleasedFormatsAreStillWritten(t *testing.T) {
-	uuid := regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	varying := regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{4}-\d\d-\d\dT[\d:]{8}Z`)
 	ours := func(text []byte) (rows []string) {
 		for _, op := range operations(t, text) {
 			row := wire.Row(op.Row)
 			keys := row.Map("external_ids")
 			if keys[ledger.KeyVersion] == ledger.Version1 {
-				delete(keys, ledger.KeyDefaultDelivery)
+				for _, added := range []string{ledger.KeyDefaultDelivery, ledger.KeyUUID, ledger.KeyLineage, ledger.KeyCount} {
+					delete(keys, added)
+				}
 			}
 			if ids := fmt.Sprint(keys); strings.Contains(ids, "ovnleak:") {
-				rows = append(rows, uuid.ReplaceAllString(op.Table+" "+row.String("name")+" "+ids, "UUID"))
+				rows = append(rows, varying.ReplaceAllString(op.Table+" "+row.String("name")+" "+ids, "VARIES"))
 			}
 		}
 		require.NotEmpty(t, rows)
@@ -160,6 +173,13 @@ func TestReleasedLedgersOpenWhole(t *testing.T) {
 		leaks, err := m.Leaks(t.Context())
 		require.NoError(t, err)
 		assert.Equal(t, f.leaks, leaks)
+		suspended, err := m.Suspended(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, f.suspended, suspended)
+		for _, l := range suspended { // or the repair would depend on the sample's age
+			_, err = m.Disable(t.Context(), l.SubnetID)
+			require.NoError(t, err)
+		}
 		result, err := m.Repair(t.Context())
 		require.NoError(t, err)
 		assert.Empty(t, result.Plan.Steps(), "an upgrade must disturb no traffic")

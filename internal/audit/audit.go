@@ -16,6 +16,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ovnleak/ovnleak/internal/diff"
 	"github.com/ovnleak/ovnleak/internal/finding"
@@ -33,11 +34,14 @@ type auditor struct {
 }
 
 // Findings returns what is wrong, or worth knowing, the worst first.
-func Findings(state *planner.State) []leak.Finding {
+func Findings(state *planner.State, now time.Time) []leak.Finding {
 	a := auditor{state: state, rows: state.Rows(), domain: state.Domain(), holders: map[nb.Segment]holders{}}
 	fault := a.rows.BGPRouter().Fault()
 	a.AddRefusal(leak.Broken, fault)
-	a.auditRows()
+	a.auditRows(now)
+	for _, r := range state.Suspended() {
+		a.List = append(a.List, planner.SuspendedFinding(r))
+	}
 	if fault == nil {
 		a.auditRouter()
 		for l := range a.domain.All() {
@@ -50,14 +54,14 @@ func Findings(state *planner.State) []leak.Finding {
 }
 
 // auditRows reports what a repair would mend, or why there can be none.
-func (a *auditor) auditRows() {
-	draft := a.state.Draft("")
+func (a *auditor) auditRows(now time.Time) {
+	draft := a.state.Draft("", now)
 	if err := draft.Repair(); err != nil {
 		a.AddRefusal(leak.Broken, err)
 		return
 	}
 	plan := draft.Plan()
-	a.List = append(a.List, finding.Followed(plan.Outcome().Warnings)...)
+	a.List = append(a.List, slices.DeleteFunc(finding.Followed(plan.Outcome().Warnings), func(f leak.Finding) bool { return f.Code == leak.Suspended })...)
 	for _, l := range plan.Outcome().Removed {
 		a.Add(leak.SwitchGone, leak.Warning, l.SubnetID, "its switch %q is gone, which ended the leak; run a repair", l.Switch)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/stretchr/testify/assert"
@@ -21,13 +22,13 @@ import (
 var s6 = nbtest.Subnet("S6", "2001:db8:1::/64", "N", "R", "2001:db8::10")
 
 func leakWith(t *testing.T, c *nbtest.Cloud, settings leak.Settings, subnets ...leak.Subnet) {
-	draft := planner.Load(c.Snapshot()).Draft("owner")
+	draft := planner.Load(c.Snapshot()).Draft("owner", time.Now())
 	require.NoError(t, draft.Apply(func(s *leak.Settings) { *s = settings }, subnets))
 	c.Do(draft.Plan().Operations()...)
 }
 
 func findings(c *nbtest.Cloud) (found []string) {
-	for _, f := range audit.Findings(planner.Load(c.Snapshot())) {
+	for _, f := range audit.Findings(planner.Load(c.Snapshot()), time.Now()) {
 		found = append(found, fmt.Sprint(f.Severity, " ", f.Code))
 	}
 	return found
@@ -89,7 +90,7 @@ func TestProviderDeliveryIsReportedOnceTheCloudHasSeveralChassis(t *testing.T) {
 		}
 		c.Uplink(nbtest.Router, "a", "b")
 		assert.Len(t, findings(c), 2, "%s: that and the floating IP", name)
-		assert.Regexp(t, tc.want, audit.Findings(planner.Load(c.Snapshot()))[0].String(), name)
+		assert.Regexp(t, tc.want, audit.Findings(planner.Load(c.Snapshot()), time.Now())[0].String(), name)
 	}
 }
 

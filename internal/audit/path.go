@@ -70,13 +70,8 @@ func (a *auditor) auditGateway(r ledger.Record, own nb.Router) {
 // reaches reports whether a router has an interface on a subnet, or a route to it
 // that is not a default route.
 func (a *auditor) reaches(router nb.Router, sw nb.Switch, cidr netip.Prefix) bool {
-	isInterface := func(p nb.SwitchPort) bool {
-		port := a.rows.Faces(p)
-		return slices.ContainsFunc(port.Networks(), cidr.Overlaps) && a.rows.RouterOf(port) == router
-	}
 	leadsThere := func(route nb.Route) bool { return route.Prefix().Bits() > 0 && route.Prefix().Overlaps(cidr) }
-	return router.Row != nil && (slices.ContainsFunc(a.rows.Ports(sw), isInterface) ||
-		slices.ContainsFunc(nb.As[nb.Route](a.rows.Children(router.Row, "static_routes")), leadsThere))
+	return a.rows.HasInterface(router, sw, cidr) || slices.ContainsFunc(nb.As[nb.Route](a.rows.Children(router.Row, "static_routes")), leadsThere)
 }
 
 // nats returns a router's NAT rules by their external address.

@@ -14,14 +14,13 @@ import (
 // OVN advertise a host route for each address on the switch, and carries nothing.
 // All the leaks of a switch share one.
 
-// linkTo returns the names that Neutron would give the link to a switch.
-func (w World) linkTo(sw string) portPair {
-	router := w.Rows.BGPRouter().Name
-	return portPair{"bgp-lrp-" + router + "-to-" + sw, "bgp-lsp-" + sw + "-to-" + router}
+func (w World) linkTo(sw string) (pair portPair) {
+	pair.routerPort, pair.switchPort = ledger.LinkNames(w.Rows.BGPRouter().Name, sw)
+	return pair
 }
 
-// linkedSwitch returns the switch whose link has a port of this name, or "".
-func (w World) linkedSwitch(port string) string {
+// LinkedSwitch returns the switch whose link has a port of this name, or "".
+func (w World) LinkedSwitch(port string) string {
 	router := w.Rows.BGPRouter().Name
 	if sw, found := strings.CutPrefix(port, "bgp-lrp-"+router+"-to-"); found {
 		return sw
@@ -45,7 +44,7 @@ func (p producer) links() {
 
 // neededForLink reports whether a port is half of a link that some leak needs.
 func (w World) neededForLink(port string) bool {
-	_, leaked := w.Usage.Switch(w.linkedSwitch(port))
+	_, leaked := w.Usage.Switch(w.LinkedSwitch(port))
 	return leaked && (w.Settings.Advertise == leak.Hosts || w.SettingsUnknown)
 }
 

@@ -107,6 +107,13 @@ func (f *Facts) search(table, key string, guard ovsdb.Operation) {
 	}
 }
 
+// First puts the guard of a row before the others.
+func (f *Facts) First(row *nb.Row) {
+	if i := slices.Index(f.rows, f.rowOf[row.UUID()]); i > 0 {
+		f.rows[0], f.rows[i] = f.rows[i], f.rows[0]
+	}
+}
+
 // Guards returns the operations that fail unless the facts hold.
 func (f *Facts) Guards() []ovsdb.Operation {
 	guards := make([]ovsdb.Operation, 0, len(f.rows)+len(f.searches))

@@ -14,7 +14,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ovnleak/ovnleak/internal/engine"
 	"github.com/ovnleak/ovnleak/internal/finding"
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -26,15 +28,18 @@ type Inventory struct {
 	Cloud   *neutron.Cloud // with the strays among its subnets
 	manager *lifecycle.Manager
 	stray   map[string]bool // by subnet ID
+	// suspended holds what to say of each suspended leak, by subnet ID.
+	suspended map[string]leak.Finding
 }
 
 // Status is what is known of one subnet.
 type Status struct {
 	neutron.Choice
-	Project string
-	Network neutron.Network
-	Router  neutron.Router // that it is leaked through, or would be
-	trouble leak.Finding   // why it carries no traffic, though it would not be refused
+	Project    string
+	Network    neutron.Network
+	Router     neutron.Router // that it is leaked through, or would be
+	trouble    leak.Finding   // why it carries no traffic, though it would not be refused
+	suspension leak.Finding   // if its leak is suspended
 }
 
 // errNotInNeutron is the cause of a stray's refusal.
@@ -48,7 +53,11 @@ func (notInNeutronError) Unwrap() error  { return leak.ErrInvalid }
 
 // Read returns the inventory.
 func Read(ctx context.Context, nb lifecycle.Transactor, m *lifecycle.Manager) (*Inventory, error) {
-	leaks, err := m.Leaks(ctx)
+	state, err := engine.Of(m).State(ctx)
+	if err != nil {
+		return nil, err
+	}
+	leaks, err := state.Leaks()
 	if err != nil && !errors.Is(err, leak.ErrLedgerDamaged) { // every subnet's refusal tells of that
 		return nil, err
 	}
@@ -56,8 +65,11 @@ func Read(ctx context.Context, nb lifecycle.Transactor, m *lifecycle.Manager) (*
 	if err != nil {
 		return nil, err
 	}
-	inv := &Inventory{cloud, m, map[string]bool{}}
-	inv.addStrays(leaks)
+	inv := &Inventory{cloud, m, map[string]bool{}, map[string]leak.Finding{}}
+	inv.addStrays(slices.Concat(leaks, state.SuspendedLeaks()))
+	for _, r := range state.Suspended() {
+		inv.suspended[r.Leak.SubnetID] = planner.SuspendedFinding(r)
+	}
 	return inv, nil
 }
 
@@ -98,7 +110,7 @@ func (inv *Inventory) Find(ctx context.Context, refs ...string) ([]string, error
 	return slices.Compact(ids), nil
 }
 
-// addEnded adds the leaks that ended with their network, and whose rows remain.
+// addEnded adds the leaks whose network has vanished, and that no repair has suspended yet.
 func (inv *Inventory) addEnded(ctx context.Context) error {
 	result, err := inv.manager.DryRun().Repair(ctx)
 	if err != nil && !errors.As(err, new(*leak.Error)) {
@@ -132,6 +144,7 @@ func (inv *Inventory) Status(ctx context.Context, ids ...string) ([]Status, erro
 		if !Embedded(c.Leak) {
 			status.trouble = trouble(c.Leak, s, inv.Cloud.Routers[routerID])
 		}
+		status.suspension = inv.suspended[s.ID]
 		statuses[i] = status
 	}
 	return statuses, nil
@@ -157,12 +170,12 @@ func trouble(l leak.Leak, s neutron.Subnet, r neutron.Router) leak.Finding {
 	return f
 }
 
-// Why returns the subnet's refusal, or else its trouble, in its parts. They
-// are empty if it has neither.
+// Why returns the subnet's suspension, or else its refusal, or else its trouble, in its
+// parts. They are empty if it has none.
 func (s Status) Why() (reason, problem, remedy string) {
-	if s.Refusal == nil {
-		problem, remedy, _ = strings.Cut(s.trouble.Message, "; ")
-		return string(s.trouble.Code), problem, remedy
+	if f := cmp.Or(s.suspension, s.trouble); s.Refusal == nil || f.Code == leak.Suspended {
+		problem, remedy, _ = strings.Cut(f.Message, "; ")
+		return string(f.Code), problem, remedy
 	}
 	refusal := &leak.Error{Problem: s.Refusal.Error()}
 	errors.As(s.Refusal, &refusal)

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
@@ -23,6 +24,15 @@ type Record struct {
 	SwitchUUID string
 	// Handoff is zero unless Leak.Handoff is set and the gateway exists.
 	Handoff Handoff
+
+	// RouterUUID is the row of a Neutron router, when it was last seen attached. Only
+	// that row can remove an interface: another with its name may still be filling.
+	RouterUUID string
+	// RestoredFrom is the count of the copy of the ledger that brought this record back,
+	// until someone asks for the leak again. A later copy can then overrule it.
+	RestoredFrom int64
+	// SuspendedAt is when the leak's rows vanished. It is zero for an active leak.
+	SuspendedAt time.Time
 }
 
 // Handoff is where the route of a handoff leak leads.
@@ -32,27 +42,33 @@ type Handoff struct {
 }
 
 type storedRecord struct {
-	CIDR        netip.Prefix `json:"cidr"`
-	NextHop     netip.Addr   `json:"next_hop"`
-	Provider    string       `json:"provider"`
-	Network     string       `json:"network"`
-	Switch      string       `json:"switch"`
-	SwitchUUID  string       `json:"switch_uuid"`
-	Router      string       `json:"router"`
-	Owner       string       `json:"owner"`
-	GatewayLost bool         `json:"gateway_lost"`
-	Handoff     *Handoff     `json:"handoff,omitempty"`
+	CIDR         netip.Prefix `json:"cidr"`
+	NextHop      netip.Addr   `json:"next_hop"`
+	Provider     string       `json:"provider"`
+	Network      string       `json:"network"`
+	Switch       string       `json:"switch"`
+	SwitchUUID   string       `json:"switch_uuid"`
+	Router       string       `json:"router"`
+	Owner        string       `json:"owner"`
+	GatewayLost  bool         `json:"gateway_lost"`
+	Handoff      *Handoff     `json:"handoff,omitempty"`
+	RouterUUID   string       `json:"router_uuid,omitempty"`
+	RestoredFrom int64        `json:"restored_from,omitempty"`
+	SuspendedAt  time.Time    `json:"suspended_at,omitzero"`
 }
 
 // EncodeRecord returns the stored form of r. It keeps the unknown fields of
 // previous, the text that it replaces.
 func EncodeRecord(r Record, previous string) string {
 	l := r.Leak
-	stored := storedRecord{l.CIDR, l.NextHop, l.Provider, l.NetworkID, l.Switch, r.SwitchUUID, l.RouterID, l.Owner, l.GatewayLost, nil}
+	stored := storedRecord{
+		l.CIDR, l.NextHop, l.Provider, l.NetworkID, l.Switch, r.SwitchUUID, l.RouterID, l.Owner, l.GatewayLost,
+		nil, r.RouterUUID, r.RestoredFrom, r.SuspendedAt,
+	}
 	if l.Handoff {
 		stored.Handoff = &r.Handoff
 	}
-	return encode(stored, previous, "handoff")
+	return encode(stored, previous, "handoff", "router_uuid", "restored_from", "suspended_at")
 }
 
 // DecodeRecord reads the record of a subnet.
@@ -77,7 +93,7 @@ func DecodeRecord(subnetID, text string) (Record, error) {
 	if handoff != (Handoff{}) && (leak.ValidateName("", handoff.Port) != nil || !handoff.NextHop.IsLinkLocalUnicast()) {
 		return Record{}, errors.New("its handoff lacks a port or a link-local next hop")
 	}
-	return Record{l, r.SwitchUUID, handoff}, nil
+	return Record{l, r.SwitchUUID, handoff, r.RouterUUID, r.RestoredFrom, r.SuspendedAt.UTC()}, nil
 }
 
 type settings struct {

@@ -11,7 +11,7 @@ import (
 )
 
 // The formats that this release reads and writes. A ledger has version 2 only while
-// it needs to keep out the releases that know nothing of handoff ports.
+// it needs to keep out the releases that know nothing of handoff ports or suspended leaks.
 const (
 	Version1 = "1"
 	Version2 = "2"
@@ -28,8 +28,17 @@ const (
 	// deliveries lacks it.
 	KeyDefaultDelivery = "ovnleak:default_delivery"
 
-	LeakPrefix  = "ovnleak:leak:"  // and the subnet's ID
-	QueuePrefix = "ovnleak:queue:" // and a waiting manager's ID
+	// KeyUUID is the UUID that the ledger's row had when it was last written. If the
+	// row now has another, the database was restored from a backup.
+	KeyUUID = "ovnleak:uuid"
+	// KeyLineage is a random UUID that a ledger gets once, and KeyCount how often it has
+	// changed since. They tell whether one copy of a ledger is a successor of another.
+	KeyLineage = "ovnleak:lineage"
+	KeyCount   = "ovnleak:count"
+
+	SuspendedPrefix = "ovnleak:suspended:" // and the subnet's ID
+	LeakPrefix      = "ovnleak:leak:"      // and the subnet's ID
+	QueuePrefix     = "ovnleak:queue:"     // and a waiting manager's ID
 )
 
 // The marks in the external_ids of the rows that we create.
@@ -48,6 +57,12 @@ const (
 	// rows have no MarkRouter, since no repair may delete them.
 	KindBase = "base"
 )
+
+// LinkNames returns the names of the two ports of the link between a BGP router and
+// a switch. They are those that Neutron would choose.
+func LinkNames(router, sw string) (routerPort, switchPort string) {
+	return "bgp-lrp-" + router + "-to-" + sw, "bgp-lsp-" + sw + "-to-" + router
+}
 
 // Name returns the name of a BGP router's ledger. Different routers get
 // different names, and each is an identifier in OVN's match language, as the

@@ -108,7 +108,15 @@ func (s Segment) String() string {
 
 // RouterNames returns the names that the row of a leak's router may have: its
 // ID as it is, or as Neutron writes it.
-func RouterNames(l leak.Leak) [2]string { return [...]string{l.RouterID, "neutron-" + l.RouterID} }
+func RouterNames(l leak.Leak) [2]string { return [...]string{l.RouterID, NeutronPrefix + l.RouterID} }
+
+// HasInterface reports whether a router has a port on a switch, with an address on a subnet.
+func (s *Snapshot) HasInterface(router Router, sw Switch, cidr netip.Prefix) bool {
+	return router.Row != nil && slices.ContainsFunc(s.Ports(sw), func(p SwitchPort) bool {
+		port := s.Faces(p)
+		return slices.ContainsFunc(port.Networks(), cidr.Overlaps) && s.RouterOf(port) == router
+	})
+}
 
 // TenantRouter returns the router of a leak on a switch. A host's ID for a router
 // need not be the name of its row. So failing the name, it is a router with an

@@ -10,10 +10,30 @@ import (
 )
 
 var (
-	routerPortColumns = []string{"name", "mac", "networks", "enabled", "options", "gateway_chassis", "ha_chassis_group"}
-	switchPortColumns = []string{"name", "type", "enabled", "addresses", "dynamic_addresses", "options", "tag", "tag_request"}
-	switchColumns     = []string{"name", "ports"}
+	routerPortColumns     = []string{"name", "mac", "networks", "enabled", "options", "gateway_chassis", "ha_chassis_group"}
+	switchPortColumns     = []string{"name", "type", "enabled", "addresses", "dynamic_addresses", "options", "tag", "tag_request"}
+	routeColumns          = []string{"ip_prefix", "nexthop", "output_port", "policy", "route_table", "external_ids"}
+	natColumns            = []string{"type", "external_ip", "logical_ip", "external_mac", "logical_port"}
+	haChassisColumns      = []string{"chassis_name", "priority"}
+	gatewayChassisColumns = []string{"name", "chassis_name", "priority"}
 )
+
+// marked is the condition that a row is ours.
+func marked(router string) ovsdb.Condition {
+	return wire.Includes("external_ids", wire.Pair(ledger.MarkRouter, router))
+}
+
+func unmarked(router string) ovsdb.Condition {
+	return wire.Excludes("external_ids", wire.Pair(ledger.MarkRouter, router))
+}
+
+func chassisQuery() []ovsdb.Operation {
+	return []ovsdb.Operation{
+		wire.Select(wire.GatewayChassis, gatewayChassisColumns),
+		wire.Select(wire.HAGroup, []string{"ha_chassis"}),
+		wire.Select(wire.HAChassis, haChassisColumns),
+	}
+}
 
 // Query returns the selects for all that a plan can depend on. Parents come
 // before their children, which [Load] then has to index only once.
@@ -21,32 +41,28 @@ var (
 // Most of a cloud's bytes are the options and external IDs of its ports, so those
 // are read only where they matter.
 func Query(router string) []ovsdb.Operation {
-	mark := wire.Pair(ledger.MarkRouter, router)
-	ours, theirs := wire.Includes("external_ids", mark), wire.Excludes("external_ids", mark)
+	ours, theirs := marked(router), unmarked(router)
 	withMarks := func(columns []string) []string { return append(slices.Clip(columns), "external_ids") }
-	return []ovsdb.Operation{
+	return append([]ovsdb.Operation{
 		wire.Select(wire.Global, []string{"options"}),
 		wire.Select(wire.AddressSet, []string{"name", "external_ids"}, wire.Equal("name", ledger.Name(router))),
 		wire.Select(wire.Router, []string{"name", "ports", "static_routes", "options"}, wire.Equal("name", router)),
 		wire.Select(wire.Router, []string{"name", "ports"}, wire.NotEqual("name", router)),
-		wire.Select(wire.Switch, switchColumns),
-		wire.Select(wire.StaticRoute, []string{"ip_prefix", "nexthop", "output_port", "policy", "route_table", "external_ids"}),
+		wire.Select(wire.Switch, []string{"name", "ports"}),
+		wire.Select(wire.StaticRoute, routeColumns),
 		wire.Select(wire.RouterPort, withMarks(routerPortColumns), ours),
 		wire.Select(wire.RouterPort, routerPortColumns, theirs),
 		wire.Select(wire.SwitchPort, withMarks(switchPortColumns), ours),
 		wire.Select(wire.SwitchPort, switchPortColumns, theirs, wire.NotEqual("type", "")),
-		wire.Select(wire.SwitchPort, []string{"name", "addresses", "dynamic_addresses"}, theirs, wire.Equal("type", "")),
-		wire.Select(wire.GatewayChassis, []string{"name", "chassis_name", "priority"}),
-		wire.Select(wire.HAGroup, []string{"ha_chassis"}),
-		wire.Select(wire.HAChassis, []string{"chassis_name", "priority"}),
-	}
+		wire.Select(wire.SwitchPort, vmPortColumns, theirs, wire.Equal("type", "")),
+	}, chassisQuery()...)
 }
 
 // AuditQuery is [Query], and what tenants' routers do with a packet.
 func AuditQuery(router string) []ovsdb.Operation {
 	return append(Query(router),
 		wire.Select(wire.Router, []string{"enabled", "nat", "static_routes"}, wire.NotEqual("name", router)),
-		wire.Select(wire.NAT, []string{"type", "external_ip", "logical_ip", "external_mac", "logical_port"}))
+		wire.Select(wire.NAT, natColumns))
 }
 
 // SelectNamed returns the select for the rows of a table that have a name.
@@ -71,6 +87,17 @@ func (s *Snapshot) QueryPorts(switchNames ...string) (query []ovsdb.Operation) {
 			if s.Row(port.Key) == nil {
 				query = append(query, wire.Select(wire.SwitchPort, append(slices.Clip(switchPortColumns), "external_ids"), wire.Is(port.Key)))
 			}
+		}
+	}
+	return query
+}
+
+// QueryNeutronsNotes returns the selects for what a live snapshot lacks of the VMs'
+// ports on a switch.
+func (s *Snapshot) QueryNeutronsNotes(sw Switch) (query []ovsdb.Operation) {
+	for _, port := range s.Ports(sw) {
+		if s.ownRow(port.UUID()) == nil {
+			query = append(query, wire.Select(wire.SwitchPort, neutronPortColumns, wire.Is(port.UUID())))
 		}
 	}
 	return query

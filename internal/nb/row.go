@@ -44,6 +44,14 @@ func (r *Row) set(column string, value Value) {
 	}
 }
 
+// Equal reports whether two rows have the same values, or are both nil.
+func (r *Row) Equal(other *Row) bool {
+	if r == nil || other == nil {
+		return r == other
+	}
+	return len(r.cells) == len(other.cells) && !slices.ContainsFunc(r.cells, func(c cell) bool { return !slices.Equal(c.value, other.Get(c.column)) })
+}
+
 // Table returns the name of the row's table.
 func (r *Row) Table() string { return r.table }
 

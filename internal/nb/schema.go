@@ -18,6 +18,7 @@ const (
 	textSet
 	textMap
 	references
+	optionalReference
 	integer
 	optionalInteger
 	optionalBoolean
@@ -31,8 +32,8 @@ var columnTypes = map[string]columnType{
 	"output_port": optionalText, "policy": optionalText, "dynamic_addresses": optionalText,
 	"external_mac": optionalText, "logical_port": optionalText,
 	"ports": references, "static_routes": references, "nat": references,
-	"gateway_chassis": references, "ha_chassis_group": references, "ha_chassis": references,
-	"dhcpv4_options": references, "dhcpv6_options": references,
+	"gateway_chassis": references, "ha_chassis_group": optionalReference, "ha_chassis": references,
+	"dhcpv4_options": optionalReference, "dhcpv6_options": optionalReference,
 	"priority": integer, "tag": optionalInteger, "tag_request": optionalInteger,
 	"enabled": optionalBoolean,
 }
@@ -48,7 +49,8 @@ var Holders = map[string]Holder{
 	wire.GatewayChassis: {wire.RouterPort, "gateway_chassis"},
 }
 
-var childColumns = [...]string{"ports", "static_routes", "gateway_chassis"}
+// childColumns are the references that [Snapshot.Parents] can follow backwards.
+var childColumns = [...]string{"ports", "static_routes", "gateway_chassis", "ha_chassis_group", "ha_chassis"}
 
 // IsMap reports whether a column holds a map.
 func IsMap(column string) bool { return columnTypes[column] == textMap }
@@ -57,35 +59,6 @@ func IsMap(column string) bool { return columnTypes[column] == textMap }
 // some can be added or removed without writing the rest.
 func IsCollection(column string) bool {
 	return slices.Contains([]columnType{textSet, textMap, references}, columnTypes[column])
-}
-
-// withSelected returns a copy of r with the columns that a select has read.
-func (r *Row) withSelected(columns []string, selected wire.Row) *Row {
-	next := &Row{r.table, r.uuid, slices.Clone(r.cells)}
-	for _, column := range columns {
-		if column != "_uuid" {
-			next.set(column, decode(column, selected))
-		}
-	}
-	return next
-}
-
-func decode(column string, selected wire.Row) Value {
-	switch columnTypes[column] {
-	case textMap:
-		return Map(selected.Map(column))
-	case integer, optionalInteger:
-		if selected.Has(column) {
-			return Set(strconv.Itoa(selected.Int(column)))
-		}
-	case optionalBoolean:
-		if selected.Has(column) {
-			return Set(strconv.FormatBool(selected.Bool(column, false)))
-		}
-	default:
-		return Set(selected.Strings(column)...)
-	}
-	return nil
 }
 
 // Encode returns a column's value in the form that libovsdb sends.
@@ -106,7 +79,7 @@ func Encode(column string, v Value) any {
 			pairs[pair.Key] = pair.Value
 		}
 		return ovsdb.OvsMap{GoMap: pairs}
-	case kind == references:
+	case kind == references, kind == optionalReference:
 		return wire.Refs(v.Keys()...)
 	case kind == optionalInteger && len(v) > 0:
 		return ovsdb.OvsSet{GoSet: []any{number}}

@@ -2,8 +2,9 @@
 // them. It does no I/O.
 //
 // A [Query] asks for the rows, and [Load] makes a [Snapshot] of the answer. A
-// snapshot never changes. [Snapshot.With] returns another that shares its
-// memory, so following a change costs about as much as the change is large.
+// snapshot never changes. [Snapshot.With], for a plan's writes, and [Snapshot.Follow],
+// for a monitor's updates, return another that shares its memory. So following a
+// change costs about as much as the change is large.
 //
 // Every [Row] has the same form, which lets package diff compare and write any
 // of them. Types such as [Router] and [Route] wrap a row to give its columns
@@ -36,6 +37,7 @@ type Snapshot struct {
 	rows    *btree.Map[string, *Row]
 	entries *btree.BTreeG[entry]
 	bgp     BGPRouter
+	vmPorts *Snapshot // what a monitor of VMs' ports has delivered, or nil
 }
 
 // An index finds rows by a key. All indexes share one tree of entries.
@@ -51,6 +53,7 @@ const (
 	bySubnet                 // for a route of ours, the ID of its subnet
 	inTable                  // for a row of ours, and for NB_Global, its table
 	theirsOn                 // for a router port or route of theirs, its router's UUID
+	byNeutronID              // for DHCP options and a router port, the ID of a subnet or network that Neutron notes on it
 	localnetOn               // for a localnet port, its switch's UUID
 )
 
@@ -66,14 +69,18 @@ func (a entry) less(b entry) bool {
 	return cmp.Or(strings.Compare(a.key, b.key), strings.Compare(a.uuid, b.uuid)) < 0
 }
 
-// Load makes a snapshot for a BGP router from a query and its results.
-func Load(router string, query []ovsdb.Operation, results []ovsdb.OperationResult) (*Snapshot, error) {
-	empty := &Snapshot{
+// Empty returns a snapshot for a BGP router that has no rows.
+func Empty(router string) *Snapshot {
+	return &Snapshot{
 		rows:    new(btree.Map[string, *Row]),
 		entries: btree.NewBTreeGOptions(entry.less, btree.Options{NoLocks: true}),
 		bgp:     BGPRouter{Name: router},
 	}
-	return empty.Extend(query, results)
+}
+
+// Load makes a snapshot for a BGP router from a query and its results.
+func Load(router string, query []ovsdb.Operation, results []ovsdb.OperationResult) (*Snapshot, error) {
+	return Empty(router).Extend(query, results)
 }
 
 // Extend returns s with the rows and columns that a further query has read.
@@ -81,11 +88,11 @@ func (s *Snapshot) Extend(query []ovsdb.Operation, results []ovsdb.OperationResu
 	if err := wire.Check(len(query), results); err != nil {
 		return nil, fmt.Errorf("reading the Northbound database: %w", err)
 	}
-	next := s.copy()
+	next, decoder := s.copy(), newDecoder(true)
 	for i, op := range query {
 		for _, selected := range wire.Rows(results[i]) {
-			uuid := selected.UUID()
-			next.replace(uuid, cmp.Or(next.Row(uuid), NewRow(op.Table, uuid, nil)).withSelected(op.Columns, selected))
+			row := decoder.selected(next.Row(selected.UUID()), op, selected)
+			next.replace(row.uuid, row)
 		}
 	}
 	next.bgp = next.findBGPRouter()
@@ -105,13 +112,13 @@ func (s *Snapshot) With(change map[string]*Row) *Snapshot {
 func (s *Snapshot) copy() *Snapshot {
 	s.copying.Lock()
 	defer s.copying.Unlock()
-	return &Snapshot{rows: s.rows.Copy(), entries: s.entries.Copy(), bgp: s.bgp}
+	return &Snapshot{rows: s.rows.Copy(), entries: s.entries.Copy(), bgp: s.bgp, vmPorts: s.vmPorts}
 }
 
 // replace stores or deletes a row. Some of a row's entries depend on its parent,
 // so the children that it gains or loses are indexed again too.
 func (s *Snapshot) replace(uuid string, row *Row) {
-	old := s.Row(uuid)
+	old := s.ownRow(uuid)
 	for _, column := range childColumns {
 		for child, gained := range old.Get(column).changes(row.Get(column)) {
 			s.indexRow(child, false)
@@ -138,7 +145,7 @@ func (s *Snapshot) setEntry(e entry, present bool) {
 
 // indexRow adds or removes the entries that lead to a row.
 func (s *Snapshot) indexRow(uuid string, present bool) {
-	row := s.Row(uuid)
+	row := s.ownRow(uuid)
 	if row == nil {
 		return
 	}
@@ -168,7 +175,13 @@ func (s *Snapshot) indexRow(uuid string, present bool) {
 		for _, network := range (RouterPort{row}).Networks() {
 			set(byAddress, network.Addr().String())
 		}
+		for id := range strings.FieldsSeq(row.ExternalID("neutron:subnet_ids")) {
+			set(byNeutronID, id)
+		}
 		setUnderParents(theirsOn)
+	case row.table == wire.DHCP:
+		set(byNeutronID, row.ExternalID("subnet_id"))
+		set(byNeutronID, row.ExternalID("neutron:network_id"))
 	case row.table == wire.SwitchPort && port.Type() == "router":
 		set(byPeer, port.Option(OptRouterPort))
 	case row.table == wire.SwitchPort && port.Type() == "localnet":
@@ -205,11 +218,20 @@ func (s *Snapshot) known(uuids []string) []*Row {
 
 // Row returns the row with a UUID.
 func (s *Snapshot) Row(uuid string) *Row {
+	row := s.ownRow(uuid)
+	if row == nil && s.vmPorts != nil {
+		return s.vmPorts.ownRow(uuid)
+	}
+	return row
+}
+
+func (s *Snapshot) ownRow(uuid string) *Row {
 	row, _ := s.rows.Get(uuid)
 	return row
 }
 
-// Table returns the rows of a table, by UUID. It looks at every row of the snapshot.
+// Table returns the rows of a table, by UUID. It looks at every row of the snapshot,
+// but for the VMs' ports that a monitor has delivered.
 func (s *Snapshot) Table(table string) (rows []*Row) {
 	s.rows.Scan(func(_ string, row *Row) bool {
 		if row.table == table {
@@ -222,7 +244,17 @@ func (s *Snapshot) Table(table string) (rows []*Row) {
 
 // Named returns the rows of a table that have a name. The schema keeps the names
 // of ports unique, and not those of routers or switches.
-func (s *Snapshot) Named(table, name string) []*Row { return s.find(table, byName, name) }
+func (s *Snapshot) Named(table, name string) []*Row {
+	named := s.find(table, byName, name)
+	if len(named) == 0 && table == wire.SwitchPort && s.vmPorts != nil {
+		return s.vmPorts.Named(table, name)
+	}
+	return named
+}
+
+// WithNeutronID returns the DHCP options of a Neutron subnet or network, or the router
+// ports on a subnet.
+func (s *Snapshot) WithNeutronID(table, id string) []*Row { return s.find(table, byNeutronID, id) }
 
 // Children returns the rows that a column of row refers to, by UUID.
 func (s *Snapshot) Children(row *Row, column string) []*Row { return s.known(row.Get(column).Keys()) }

@@ -3,6 +3,7 @@ package nb
 import (
 	"iter"
 	"slices"
+	"sort"
 	"strings"
 )
 
@@ -91,12 +92,16 @@ func (v Value) Edited(remove, add Value) Value {
 	return append(edited, v...)
 }
 
-// changes yields each key that only one of two values has, and whether that is next.
+// changes yields each key whose pair differs between two values, and whether next has it.
 func (v Value) changes(next Value) iter.Seq2[string, bool] {
 	return func(yield func(string, bool) bool) {
+		if len(v) > 0 && len(v) == len(next) && &v[0] == &next[0] {
+			return // the column did not change, however long it is
+		}
 		for more := true; more && len(v)+len(next) > 0; {
 			switch {
 			case len(v) > 0 && len(next) > 0 && v[0].Key == next[0].Key:
+				more = v[0].Value == next[0].Value || yield(v[0].Key, true)
 				v, next = v[1:], next[1:]
 			case len(next) == 0 || len(v) > 0 && v[0].Key < next[0].Key:
 				more, v = yield(v[0].Key, false), v[1:]
@@ -105,4 +110,11 @@ func (v Value) changes(next Value) iter.Seq2[string, bool] {
 			}
 		}
 	}
+}
+
+// Under returns the pairs whose keys start with a prefix.
+func (v Value) Under(prefix string) Value {
+	start, _ := slices.BinarySearchFunc(v, Pair{Key: prefix}, byKey)
+	length := sort.Search(len(v)-start, func(i int) bool { return !strings.HasPrefix(v[start+i].Key, prefix) })
+	return v[start : start+length]
 }

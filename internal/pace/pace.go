@@ -6,11 +6,13 @@ import (
 	"time"
 )
 
+// WokenInterval is the usual time between passes of a loop that is also woken.
+const WokenInterval = 30 * time.Second
+
 const (
-	pollInterval  = time.Second
-	wokenInterval = 30 * time.Second
-	passTimeout   = 2 * time.Minute        // so that a silent server cannot stall the loop
-	maxRest       = 500 * time.Millisecond // after a pass, however often it is woken
+	pollInterval = time.Second
+	passTimeout  = 2 * time.Minute        // so that a silent server cannot stall the loop
+	maxRest      = 500 * time.Millisecond // after a pass, however often it is woken
 )
 
 // Loop says when to make a pass, and whom to tell.
@@ -19,8 +21,11 @@ type Loop[T any] struct {
 	// means one second, or with Wake half a minute.
 	Interval time.Duration
 	Wake     <-chan struct{}
+	// Changed also starts a pass, but one that need not look at everything: its
+	// sender knows what has changed. Such a pass does not put off the next full one.
+	Changed <-chan struct{}
 
-	Pass func(context.Context) (T, error)
+	Pass func(ctx context.Context, everything bool) (T, error)
 	Done func(T, error) // after every pass
 	Warn func(error)    // after one that failed, unless the last failed the same way
 }
@@ -30,14 +35,15 @@ type Loop[T any] struct {
 func (l Loop[T]) Run(ctx context.Context) error {
 	if l.Interval <= 0 {
 		if l.Interval = pollInterval; l.Wake != nil {
-			l.Interval = wokenInterval
+			l.Interval = WokenInterval
 		}
 	}
 	var lastErr string
-	for {
+	var next <-chan time.Time
+	for everything := true; ; {
 		started := time.Now()
 		passCtx, cancel := context.WithTimeout(ctx, passTimeout)
-		result, err := l.Pass(passCtx)
+		result, err := l.Pass(passCtx, everything)
 		cancel()
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -51,15 +57,21 @@ func (l Loop[T]) Run(ctx context.Context) error {
 			l.Warn(err)
 		}
 
+		if everything || err != nil {
+			next = time.After(wait)
+		}
+
 		// A busy cloud wakes us without end. Resting as long as the pass took
 		// leaves the database time for others.
-		next := time.After(wait)
 		select {
 		case <-time.After(min(time.Since(started), maxRest, wait)):
 		case <-ctx.Done():
 		}
+		everything = true
 		select {
 		case <-next:
+		case <-l.Changed:
+			everything = err != nil
 		case _, open := <-l.Wake:
 			if !open {
 				l.Wake, l.Interval = nil, min(l.Interval, pollInterval)

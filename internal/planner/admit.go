@@ -45,7 +45,9 @@ func (d *Draft) admit(subnets ...leak.Subnet) error {
 		}
 	}
 	for _, r := range records {
+		r.RouterUUID = d.next.neutronRouter(r.Leak)
 		d.keep(r)
+		d.next.setSuspended(r.Leak.SubnetID, nil)
 		d.foundByName[r.Leak.Switch] = true
 		d.warnings.AddRefusal(leak.Warning, d.next.SegmentMismatch(r))
 	}

@@ -43,6 +43,9 @@ func (d *Draft) Apply(edit func(*leak.Settings), subnets []leak.Subnet) error {
 	}
 	// The leaks move first, so that the settings are held against where they end up.
 	subnets = slices.DeleteFunc(subnets, func(s leak.Subnet) bool {
+		if _, suspended := d.next.suspended.Get(s.ID); suspended && !s.CIDR.IsValid() {
+			return true // a subnet that is only an ID asks for no more than to stay suspended
+		}
 		lacks := d.onlyLacksGateway(s)
 		if lacks {
 			d.loseGateway(d.next.record(s.ID).Leak)

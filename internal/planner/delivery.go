@@ -111,11 +111,11 @@ func (s *State) relyOnGateway(want *desired.Rows, r ledger.Record) {
 }
 
 // formatVersion returns the lowest format that holds the ledger. A release that knows
-// only version 1 would undo a handoff, so version 2 makes it stop instead. What cannot
-// be read may be a handoff too.
+// only version 1 would undo a handoff, and could not end a suspended leak, so version 2
+// makes it stop instead. What cannot be read may be either.
 func (s *State) formatVersion(present string) string {
 	unreadable := s.settingsDamage != nil || len(s.damaged) > 0
-	if s.usage.HasHandoffs() || s.domain.Settings.Delivery == leak.DeliveryHandoff || unreadable && present == ledger.Version2 {
+	if s.usage.HasHandoffs() || s.suspended.Len() > 0 || s.domain.Settings.Delivery == leak.DeliveryHandoff || unreadable && present == ledger.Version2 {
 		return ledger.Version2
 	}
 	return ledger.Version1

@@ -3,6 +3,7 @@ package planner
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/internal/ledger"
@@ -14,17 +15,20 @@ import (
 type Draft struct {
 	base, next *State
 	owner      string
+	now        time.Time
 
 	touched     map[string]bool // the IDs of the subnets whose rows the plan must look at
 	foundByName map[string]bool // the names of the switches that admission looked up
 	repairing   bool            // the plan must also look for rows that belong to no subnet
 	fence       bool
+	countAbove  int64 // a count that the ledger must pass: see [Draft.Overrule]
 	warnings    finding.List
 }
 
-// Draft starts a change, whose new leaks belong to owner.
-func (s *State) Draft(owner string) *Draft {
-	return &Draft{base: s, next: s.clone(), owner: owner, touched: map[string]bool{}, foundByName: map[string]bool{}}
+// Draft starts a change, whose new leaks belong to owner. now dates the leaks that it
+// suspends, and expires old ones.
+func (s *State) Draft(owner string, now time.Time) *Draft {
+	return &Draft{base: s, next: s.clone(), owner: owner, now: now, touched: map[string]bool{}, foundByName: map[string]bool{}}
 }
 
 // Fence makes the plan replace the ledger's revision even if it changes
@@ -51,34 +55,42 @@ func (d *Draft) warnOfSiblings(subnets []leak.Subnet) {
 func (d *Draft) Disable(subnetIDs ...string) error {
 	d.Fence()
 	for _, id := range subnetIDs {
-		d.remove(id)
+		d.end(id)
 	}
 	return d.base.unusable
 }
 
-// DisableFunc ends the leaks that match.
+// DisableFunc ends the leaks that match, suspended or not.
 func (d *Draft) DisableFunc(match func(leak.Leak) bool) error {
-	return d.Disable(d.matching(match)...)
+	return d.Disable(append(d.matching(match), d.next.suspendedMatching(match)...)...)
 }
 
-// Repair makes the rows match the ledger, and removes the dead records.
-func (d *Draft) Repair() error {
+// Repair makes the rows match the ledger, and suspends the leaks whose switch is gone.
+func (d *Draft) Repair() error { return d.RepairWithin(Concern{All: true}) }
+
+// RepairWithin is [Draft.Repair] for the subnets that some changes concern.
+func (d *Draft) RepairWithin(concern Concern) error {
 	if err := d.next.settingsKnown(); err != nil {
 		return err
 	}
-	if fault := d.next.rows.BGPRouter().Fault(); fault != nil && d.next.domain.Len() > 0 {
+	if fault := d.next.rows.BGPRouter().Fault(); fault != nil && d.next.domain.Len()+d.next.suspended.Len() > 0 {
 		return fault
 	}
-	d.repair(everyLeak)
+	if concern.All {
+		d.repair(everyLeak)
+	}
+	for id := range concern.Subnets {
+		d.repairSubnet(id)
+	}
 	return nil
 }
 
 // RepairAfter repairs the rows after a batch of events. refusal is the first error
 // that those events gave, if any. Ending a leak is never refused, so if the events
 // ended one, a cloud that is not ready for the rest is only a warning.
-func (d *Draft) RepairAfter(refusal error) error {
+func (d *Draft) RepairAfter(refusal error, concern Concern) error {
 	if refusal == nil {
-		refusal = d.Repair()
+		refusal = d.RepairWithin(concern)
 	}
 	if errors.Is(refusal, leak.ErrNotReady) && d.next.domain.Len() < d.base.domain.Len() {
 		d.warnings.AddRefusal(leak.Broken, refusal)
@@ -96,7 +108,7 @@ func (d *Draft) owns(l leak.Leak) bool { return l.Owner == d.owner }
 func (d *Draft) repair(match func(leak.Leak) bool) {
 	d.repairing = true
 	for _, id := range d.next.strays.Keys() {
-		if r := d.next.record(id); r == nil || r.dead && match(r.Leak) {
+		if d.next.record(id) == nil {
 			d.remove(id)
 		}
 	}
@@ -104,10 +116,20 @@ func (d *Draft) repair(match func(leak.Leak) bool) {
 		d.warnings.AddRefusal(leak.Broken, d.next.record(id).damage)
 	}
 	for _, id := range d.matching(match) {
-		l, alive := d.next.domain.Lookup(id)
-		if !alive {
-			continue
-		}
+		d.repairSubnet(id)
+	}
+	d.expire(match)
+}
+
+// repairSubnet touches one subnet, whatever its record's condition.
+func (d *Draft) repairSubnet(id string) {
+	switch r := d.next.record(id); {
+	case r == nil:
+		d.remove(id)
+	case r.dead:
+		d.Suspend(id)
+	case r.alive():
+		l := r.Leak
 		if provider, err := d.next.domain.Provider(l); err == nil {
 			l.Provider = provider
 		} else if d.next.rows.BGPRouter().Row != nil {
@@ -128,7 +150,13 @@ func (d *Draft) matching(match func(leak.Leak) bool) (ids []string) {
 	return ids
 }
 
-// remove ends a subnet's leak. A damaged record loses its rows and stays, since
+// end ends a subnet's leak for good, because someone asked.
+func (d *Draft) end(id string) {
+	d.remove(id)
+	d.next.setSuspended(id, nil)
+}
+
+// remove takes away a subnet's record and rows. A damaged record loses its rows and stays, since
 // it may be all that shows what somebody meant.
 func (d *Draft) remove(id string) {
 	d.touched[id] = true
@@ -144,7 +172,9 @@ func (d *Draft) remove(id string) {
 
 // update changes a leak in ways that need no admission: not its prefix or switch.
 func (d *Draft) update(l leak.Leak) {
-	d.keep(d.next.withDelivery(ledger.Record{Leak: l, SwitchUUID: d.next.record(l.SubnetID).SwitchUUID}))
+	r := d.next.record(l.SubnetID).Record
+	r.Leak = l
+	d.keep(d.next.withDelivery(r))
 }
 
 // keep makes r the record of its subnet, whose prefix is known to be free.

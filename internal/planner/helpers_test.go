@@ -3,6 +3,7 @@ package planner_test
 import (
 	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -48,7 +49,7 @@ func (c cloud) state() *planner.State { return planner.Load(c.Load(nb.Query(nbte
 
 func (c cloud) plan(state *planner.State, do call) planner.Plan {
 	c.t.Helper()
-	draft := state.Draft("owner")
+	draft := state.Draft("owner", time.Now())
 	require.NoError(c.t, do(draft))
 	return draft.Plan()
 }

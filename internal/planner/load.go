@@ -20,24 +20,32 @@ func Load(rows *nb.Snapshot) *State {
 	routes := nb.As[nb.Route](rows.Ours(wire.StaticRoute))
 	if row := s.ledgerRow(); row == nil {
 		s.loadCopies(routes)
-	} else if s.loadHeader(row.Get("external_ids")); s.unusable == nil {
-		for _, pair := range row.Get("external_ids") {
-			if id, isRecord := strings.CutPrefix(pair.Key, ledger.LeakPrefix); isRecord {
-				s.loadRecord(id, &record{text: pair.Value})
-			}
+	} else if s.loadHeader(row); s.unusable == nil {
+		for _, pair := range row.Get("external_ids").Under(ledger.LeakPrefix) {
+			s.loadRecord(strings.TrimPrefix(pair.Key, ledger.LeakPrefix), &record{text: pair.Value})
+		}
+		for _, pair := range row.Get("external_ids").Under(ledger.SuspendedPrefix) {
+			s.loadSuspended(strings.TrimPrefix(pair.Key, ledger.SuspendedPrefix), pair.Value)
 		}
 	}
 	for _, route := range routes {
-		id := route.ExternalID(ledger.MarkSubnet)
-		if r := s.record(id); r == nil || r.alive() && (r.Leak.CIDR != route.Prefix() || len(rows.RoutesOf(id)) > 1) {
-			s.strays.Insert(id)
-		}
+		s.noteIfStray(route.ExternalID(ledger.MarkSubnet))
 	}
 	if s.lost && len(routes) > 0 {
 		s.inferSettings()
 	}
 	s.domain.BGPRouter = s.World().AdmissionView()
 	return s
+}
+
+func (s *State) noteIfStray(id string) {
+	r, routes := s.record(id), nb.As[nb.Route](s.rows.RoutesOf(id))
+	misplaced := r.alive() && (len(routes) > 1 || len(routes) == 1 && routes[0].Prefix() != r.Leak.CIDR)
+	if misplaced || r == nil && len(routes) > 0 || r != nil && r.dead {
+		s.strays.Insert(id)
+	} else {
+		s.strays.Delete(id)
+	}
 }
 
 // inferSettings takes from the rows what they show of lost settings. Configure starts
@@ -58,7 +66,10 @@ func (s *State) inferSettings() {
 	}
 }
 
-func (s *State) loadHeader(keys nb.Value) {
+func (s *State) loadHeader(row *nb.Row) {
+	keys := row.Get("external_ids")
+	written := keys.Get(ledger.KeyUUID)
+	s.header = header{defaultDelivery: leak.DeliveryAuto, restored: written != "" && written != row.UUID()}
 	switch version := keys.Get(ledger.KeyVersion); {
 	case version == "" && keys.Get(ledger.KeyRevision) == "":
 		s.unusable = finding.Refusal(leak.ErrNameTaken, "rename or delete that address set",
@@ -115,7 +126,7 @@ func (s *State) loadRecord(id string, r *record) {
 	switch r.Record, err = ledger.DecodeRecord(id, r.text); {
 	case err != nil:
 		r.Record, _ = ledger.DecodeRecord(id, s.copyOf(id))
-	case s.rows.Switch(r.SwitchUUID).Row == nil:
+	case s.rows.Switch(r.SwitchUUID).Row == nil && !s.pinAgain(r):
 		r.dead = true
 		s.strays.Insert(id)
 	default:
@@ -130,6 +141,28 @@ func (s *State) loadRecord(id string, r *record) {
 		r.damage, s.damaged = finding.About(id, r.damage), append(s.damaged, id)
 	}
 	s.setRecord(id, r)
+}
+
+// pinAgain finds a leak's switch after a restore, which gives every row a new UUID,
+// and reports whether it could. The name alone is not enough, since it may have gone
+// to another tenant: the leak's router must be on that switch, with the leak's CIDR.
+func (s *State) pinAgain(r *record) bool {
+	if !s.restored {
+		return false
+	}
+	named := nb.As[nb.Switch](s.rows.Named(wire.Switch, r.Leak.Switch))
+	if len(named) != 1 {
+		return false
+	}
+	router := s.rows.TenantRouter(r.Leak, named[0])
+	names := nb.RouterNames(r.Leak)
+	isOwn := slices.Contains(names[:], router.Name()) || s.rows.Gateway(router, r.Leak.NextHop).Row != nil
+	if !isOwn || !s.rows.HasInterface(router, named[0], r.Leak.CIDR) {
+		return false
+	}
+	r.SwitchUUID, r.RouterUUID = named[0].UUID(), s.neutronRouter(r.Leak)
+	r.text = ledger.EncodeRecord(r.Record, r.text)
+	return true
 }
 
 func (s *State) unreadable(key string, err error, remedy string) error {

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -22,6 +23,8 @@ type Plan struct {
 	txn      diff.Plan
 	rechecks *diff.Facts // nil unless guards can vouch for a state that was not just read
 	outcome  Outcome
+	scope    desired.Scope
+	repairs  bool
 	next     *State // the ledger after the commit, with the rows from before it: see [Plan.Next]
 }
 
@@ -53,10 +56,11 @@ func (d *Draft) Plan() Plan {
 	w.storeRecords(ids)
 	w.txn.Converge(want.Routes...)
 	w.dropRecords(ids)
+	w.storeSuspended(ids)
 	w.txn.Edit(want.Edits...)
 	w.finish(want.Added)
 
-	plan := Plan{txn: w.txn.Plan(), outcome: w.outcome, next: d.next}
+	plan := Plan{txn: w.txn.Plan(), outcome: w.outcome, next: d.next, scope: scope, repairs: d.repairing}
 	plan.txn.Steps = w.withSettingsStep(plan.txn.Steps)
 	plan.outcome.Warnings = append(d.warnings, want.Warnings...).Sorted()
 	if !scope.Wide && !want.NeedsFreshRows && d.base.ledgerRow() != nil && d.base.admitting() == nil {
@@ -75,11 +79,7 @@ func (d *Draft) clearTheWay() {
 		if d.touched[id] || !d.inTheWay(id) {
 			continue
 		}
-		if r := d.next.record(id); r.alive() {
-			d.update(r.Leak)
-		} else {
-			d.remove(id)
-		}
+		d.repairSubnet(id)
 	}
 }
 
@@ -121,6 +121,7 @@ func (d *Draft) relyOnIntent(want *desired.Rows, scope desired.Scope) {
 		}
 	}
 	d.base.relyOnLedger(&want.Facts, guarded)
+	want.Facts.First(d.base.ledgerRow()) // so that losing a race costs the server little
 }
 
 // PlanBase returns the transaction that creates a BGP router, from a snapshot of
@@ -156,6 +157,15 @@ func (p Plan) Rechecks() ([]ovsdb.Operation, bool) {
 	}
 	return p.rechecks.Guards(), true
 }
+
+// StaysWithin reports whether every leak that the plan keeps or makes is on a switch
+// that passes a test. A repair never does, since it judges all rows.
+func (p Plan) StaysWithin(covered func(switchName string) bool) bool {
+	return !p.repairs && !slices.ContainsFunc(p.scope.Subnets, func(s desired.Subnet) bool { return s.After != nil && !covered(s.After.Leak.Switch) })
+}
+
+// ChangedRows returns the UUIDs of the rows that the transaction writes.
+func (p Plan) ChangedRows() iter.Seq[string] { return maps.Keys(p.txn.Change) }
 
 // Outcome returns what the plan does to the leaks.
 func (p Plan) Outcome() Outcome { return p.outcome }

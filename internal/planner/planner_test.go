@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/stretchr/testify/assert"
@@ -150,7 +151,7 @@ func TestSettingsThatWouldWithdrawALeakAreRefused(t *testing.T) {
 	} {
 		c := newCloud(t)
 		r.setUp(c)
-		assert.ErrorIs(t, r.call(c.state().Draft("owner")), leak.ErrDefaultRoute, name)
+		assert.ErrorIs(t, r.call(c.state().Draft("owner", time.Now())), leak.ErrDefaultRoute, name)
 	}
 }
 
@@ -212,7 +213,7 @@ func TestALeakIsRefusedOnlyWhereTheRowsProveItsGatewayOutOfReach(t *testing.T) {
 		for i, physical := range tc.physicals {
 			localnet(c, fmt.Sprint("localnet-", i), physical)
 		}
-		draft := c.state().Draft("owner")
+		draft := c.state().Draft("owner", time.Now())
 		if assert.ErrorIs(t, enableS(draft), tc.refusal, name) && tc.refusal == nil {
 			warnings := draft.Plan().Outcome().Warnings
 			require.Len(t, warnings, 1, name)

@@ -12,12 +12,15 @@
 //
 // A record is in one of three conditions. It is alive while its switch exists, and
 // only then is it a leak. It is dead once that switch is gone, until some call
-// removes it. It is damaged if it cannot be read: nothing is admitted then, since
+// ends or suspends it. It is damaged if it cannot be read: nothing is admitted then, since
 // it might overlap, and the record is left for a person to correct.
+//
+// A suspended leak has no rows and holds no range, but it is remembered for a week,
+// in case its network was only away: see suspend.go.
 //
 // If the ledger itself is deleted, it is lost. The copies of the records on our
 // routes then stand in for it, but the settings are gone, so leaks can only end
-// until [Draft.Configure] rebuilds it.
+// until [Draft.Configure] rebuilds it, or a [Copy] restores it.
 package planner
 
 import (
@@ -46,10 +49,12 @@ type State struct {
 
 	rows *nb.Snapshot
 	header
-	domain  *leak.Domain               // the settings, and the leaks
-	records btree.Map[string, *record] // by subnet ID, in any condition
-	usage   *desired.Usage
-	damaged []string // the IDs of the damaged records
+	domain    *leak.Domain                     // the settings, and the leaks
+	records   btree.Map[string, *record]       // by subnet ID, in any condition
+	suspended btree.Map[string, ledger.Record] // by subnet ID
+	related   btree.Set[string]                // which subnets depend on a switch or router: see [relations]
+	usage     *desired.Usage
+	damaged   []string // the IDs of the damaged records
 
 	// strays are the IDs of the subnets whose routes no leak accounts for: the
 	// record is dead or absent, or a route has a prefix other than the record's.
@@ -64,6 +69,7 @@ type header struct {
 	unusable       error // the row is not a ledger that this release may touch
 	settingsDamage error // why the settings or the additions cannot be read
 	lost           bool
+	restored       bool // the row has another UUID than when it was written
 }
 
 // record is one subnet's entry in the ledger. It never changes.
@@ -85,7 +91,7 @@ func (s *State) clone() *State {
 	defer s.cloning.Unlock()
 	return &State{
 		rows: s.rows, header: s.header, domain: s.domain.Clone(), records: *s.records.Copy(),
-		usage: s.usage.Clone(), damaged: s.damaged, strays: *s.strays.Copy(),
+		usage: s.usage.Clone(), damaged: s.damaged, strays: *s.strays.Copy(), suspended: *s.suspended.Copy(), related: *s.related.Copy(),
 	}
 }
 
@@ -122,6 +128,8 @@ func (s *State) record(subnetID string) *record {
 // setRecord replaces a subnet's record, or with nil removes it. A damaged record
 // counts as a user of its ports, which must not go before a person has looked.
 func (s *State) setRecord(subnetID string, r *record) {
+	s.relate(subnetID, false)
+	defer s.relate(subnetID, true)
 	if old := s.record(subnetID); old.readable() && !old.dead {
 		s.usage.Count(old.Record, -1)
 	}
@@ -144,6 +152,22 @@ func (s *State) ledgerRow() *nb.Row {
 	}
 	return nil
 }
+
+// Present returns an error unless the database has the BGP router or its ledger.
+func (s *State) Present() error {
+	router := s.rows.BGPRouter().Name
+	if s.ledgerRow() != nil || s.lost || len(s.rows.Named(wire.Router, router)) > 0 {
+		return nil
+	}
+	return finding.Refusal(leak.ErrNoBGPRouter, "check its name and the database's address, or create it with init", "there is no BGP router %q", router)
+}
+
+// NeedsEveryRow reports whether the state is wrong unless its snapshot has every switch.
+// Otherwise it needs only those that the ledger names by UUID.
+func (s *State) NeedsEveryRow() bool { return s.restored || s.lost }
+
+// HasLedger reports whether the database has the ledger's row.
+func (s *State) HasLedger() bool { return s.ledgerRow() != nil }
 
 // Settings returns the stored settings, or the zero value if there never were any.
 func (s *State) Settings() (leak.Settings, error) {
@@ -205,7 +229,7 @@ func (s *State) relyOnLedger(facts *diff.Facts, subnetIDs []string) {
 	}
 	keys := []string{ledger.KeyVersion, ledger.KeyRevision, ledger.KeySettings}
 	for _, id := range subnetIDs {
-		keys = append(keys, ledger.LeakPrefix+id)
+		keys = append(keys, ledger.LeakPrefix+id, ledger.SuspendedPrefix+id)
 	}
 	facts.Unchanged(row, "name")
 	for _, key := range keys {
@@ -217,9 +241,9 @@ func (s *State) relyOnLedger(facts *diff.Facts, subnetIDs []string) {
 
 // Waiting returns the IDs of the managers that are waiting for their turn to write.
 func (s *State) Waiting() (ids []string) {
-	for _, pair := range s.ledgerRow().Get("external_ids") {
-		if id, queued := strings.CutPrefix(pair.Key, ledger.QueuePrefix); queued && s.unusable == nil {
-			ids = append(ids, id)
+	for _, pair := range s.ledgerRow().Get("external_ids").Under(ledger.QueuePrefix) {
+		if s.unusable == nil {
+			ids = append(ids, strings.TrimPrefix(pair.Key, ledger.QueuePrefix))
 		}
 	}
 	return ids

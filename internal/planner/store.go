@@ -1,8 +1,10 @@
 package planner
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/ovnleak/ovnleak/internal/desired"
 	"github.com/ovnleak/ovnleak/internal/diff"
@@ -64,8 +66,10 @@ func (w *ledgerWriter) storeRecords(ids []string) {
 		switch {
 		case !before.alive():
 			w.outcome.Added = append(w.outcome.Added, after.Leak)
-		case before != after:
+		case before.Leak != after.Leak || before.SwitchUUID != after.SwitchUUID || before.Handoff != after.Handoff:
 			action, w.outcome.Changed = diff.Change, append(w.outcome.Changed, after.Leak)
+		case before != after: // only in what a host does not see
+			action = diff.Change
 		}
 		note := ""
 		if after.Leak.GatewayLost {
@@ -84,10 +88,28 @@ func (w *ledgerWriter) dropRecords(ids []string) {
 		}
 		if !before.copied {
 			w.dropped = append(w.dropped, ledger.LeakPrefix+id)
+		}
+		if _, suspended := w.next.suspended.Get(id); !before.copied && !suspended {
 			w.txn.Say(diff.Step{Action: diff.Remove, Subnet: id, Object: diff.Phrase("record of subnet %q", id)})
 		}
 		if before.damage == nil {
 			w.outcome.Removed = append(w.outcome.Removed, before.Leak)
+		}
+	}
+}
+
+func (w *ledgerWriter) storeSuspended(ids []string) {
+	keys := w.base.ledgerRow().Get("external_ids")
+	for _, id := range ids {
+		key := ledger.SuspendedPrefix + id
+		before, was := w.base.suspended.Get(id)
+		switch after, is := w.next.suspended.Get(id); {
+		case is && after != before:
+			w.keys[key] = ledger.EncodeRecord(after, keys.Get(ledger.LeakPrefix+id))
+			w.txn.Say(diff.Step{Action: diff.Change, Subnet: id, Object: diff.Phrase("record of subnet %q to suspended", id)})
+		case was && !is:
+			w.dropped = append(w.dropped, key)
+			w.txn.Say(diff.Step{Action: diff.Remove, Subnet: id, Object: diff.Phrase("suspended record of subnet %q", id)})
 		}
 	}
 }
@@ -120,19 +142,53 @@ func (w *ledgerWriter) finish(added ledger.Additions) {
 	}
 	w.next.added = added
 
+	if w.base.restored && w.repairing {
+		w.txn.Say(diff.Step{Action: diff.Change, Object: diff.Phrase("the ledger to go with the restored database")})
+	}
+
 	// A fence alone creates no ledger for a router that does not exist.
 	fences := w.fence && (row != nil || w.base.rows.BGPRouter().Row != nil)
-	if !fences && !w.txn.Writes() && len(w.keys)+len(w.dropped) == 0 {
+	if adopts := w.base.restored && w.repairing; !fences && !adopts && !w.txn.Writes() && len(w.keys)+len(w.dropped) == 0 {
 		return
 	}
 	if row == nil {
 		row = w.create()
 	}
-	w.keys[ledger.KeyRevision] = wire.NewUUID()
-	if present := row.ExternalID(ledger.KeyVersion); w.next.formatVersion(present) != present {
-		w.keys[ledger.KeyVersion] = w.next.formatVersion(present)
-	}
+	w.storeNewPins(row)
+	w.sign(row)
 	w.txn.Edit(diff.Edit{Row: row, Column: "external_ids", Remove: nb.Set(w.dropped...), Add: nb.Map(w.keys)})
+}
+
+// storeNewPins stores the switches that [State.pinAgain] found. They must all go in
+// with the first write, after which the ledger no longer shows that it was restored.
+func (w *ledgerWriter) storeNewPins(row *nb.Row) {
+	if !w.base.restored {
+		return
+	}
+	w.next.restored = false
+	w.next.records.Scan(func(id string, r *record) bool {
+		if key := ledger.LeakPrefix + id; r.text != row.ExternalID(key) {
+			w.keys[key] = r.text
+		}
+		return true
+	})
+}
+
+// sign gives the ledger a new revision, and keeps the other keys that describe it right.
+func (w *ledgerWriter) sign(row *nb.Row) {
+	if changes := len(w.keys)+len(w.dropped) > 0; changes || w.countAbove > 0 {
+		w.keys[ledger.KeyCount] = strconv.FormatInt(max(countOf(row.Get("external_ids")), w.countAbove)+1, 10)
+	}
+	w.keys[ledger.KeyRevision] = wire.NewUUID()
+	for key, value := range map[string]string{
+		ledger.KeyVersion: w.next.formatVersion(row.ExternalID(ledger.KeyVersion)),
+		ledger.KeyUUID:    row.UUID(),
+		ledger.KeyLineage: cmp.Or(row.ExternalID(ledger.KeyLineage), wire.NewUUID()),
+	} {
+		if row.ExternalID(key) != value {
+			w.keys[key] = value
+		}
+	}
 }
 
 // create starts a ledger. One that was lost comes back with its records and without

@@ -59,9 +59,10 @@ func (d *Draft) removeOthersThan(want []leak.Subnet) ([]leak.Subnet, error) {
 		}
 		wanted[s.ID] = true
 	}
-	for _, id := range d.matching(func(l leak.Leak) bool { return d.owns(l) && !wanted[l.SubnetID] }) {
-		if d.next.record(id).damage == nil { // the owner of a damaged record is only a guess
-			d.remove(id)
+	unwanted := func(l leak.Leak) bool { return d.owns(l) && !wanted[l.SubnetID] }
+	for _, id := range append(d.matching(unwanted), d.next.suspendedMatching(unwanted)...) {
+		if r := d.next.record(id); r == nil || r.damage == nil { // the owner of a damaged record is only a guess
+			d.end(id)
 		}
 	}
 	return want, nil

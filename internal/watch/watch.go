@@ -54,11 +54,3 @@ func follow(ctx context.Context, db Streamer, selects []ovsdb.Operation, signals
 		}
 	}
 }
-
-// Selects returns a select of every row for each table's columns.
-func Selects(columns map[string][]string) (selects []ovsdb.Operation) {
-	for table, names := range columns {
-		selects = append(selects, ovsdb.Operation{Op: ovsdb.OperationSelect, Table: table, Columns: append([]string{"_uuid"}, names...)})
-	}
-	return selects
-}

@@ -17,6 +17,7 @@ const (
 	Switch      = "Logical_Switch"
 	SwitchPort  = "Logical_Switch_Port"
 	NAT         = "NAT"
+	DHCP        = "DHCP_Options"
 
 	GatewayChassis = "Gateway_Chassis"
 	HAGroup        = "HA_Chassis_Group"

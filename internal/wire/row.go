@@ -5,6 +5,7 @@ package wire
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"net/netip"
 	"strings"
 
@@ -86,6 +87,18 @@ func (r Row) Map(column string) map[string]string {
 		out[text(k)] = text(v)
 	}
 	return out
+}
+
+// Pairs yields the pairs of a map column.
+func (r Row) Pairs(column string) iter.Seq2[string, string] {
+	return func(yield func(key, value string) bool) {
+		m, _ := r[column].(ovsdb.OvsMap)
+		for k, v := range m.GoMap {
+			if !yield(text(k), text(v)) {
+				return
+			}
+		}
+	}
 }
 
 func text(atom any) string {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
@@ -57,7 +58,7 @@ type partial struct {
 func (p partial) setSettings(s *leak.Settings) { *s = p.Settings.Clone() }
 
 func (p partial) settingsAreStored() bool {
-	draft := p.state.Draft(p.owner)
+	draft := p.state.Draft(p.owner, time.Now())
 	return draft.Configure(p.setSettings) == nil && draft.Plan().Empty()
 }
 
@@ -74,7 +75,7 @@ func (p partial) wanted() []leak.Subnet {
 // rehearse returns the refusals, by subnet ID, that a Sync would give under the
 // file's settings.
 func (p partial) rehearse() (map[string]error, error) {
-	draft := p.state.Draft(p.owner)
+	draft := p.state.Draft(p.owner, time.Now())
 	if p.newSettings {
 		// The settings change with our leaks out of the way, since a leak that they
 		// would break may be one that the file moves. The leaks then take their
@@ -111,7 +112,7 @@ func (p partial) apply(ctx context.Context, m *lifecycle.Manager, refused map[st
 	var subnets []leak.Subnet
 	for _, s := range p.wanted() {
 		switch l, leaked := p.listed[canonicalID(s.ID)]; {
-		case refused[s.ID] == nil:
+		case refused[s.ID] == nil, p.staying[s.ID]:
 			subnets = append(subnets, s)
 		case leaked && l.GatewayLost:
 			s = l.Subnet()
@@ -142,7 +143,7 @@ func (p partial) outcome(result lifecycle.Result, err error) (Outcome, error) {
 	slices.SortFunc(refusals, func(a, b Refusal) int { return cmp.Or(a.Line-b.Line, cmp.Compare(a.Subnet, b.Subnet)) })
 
 	// A warning about how an entry is leaked is untrue of one that was refused.
-	warnings := slices.DeleteFunc(p.Warnings, func(w leak.Finding) bool { return result.Refused[w.SubnetID] != nil })
+	warnings := slices.DeleteFunc(p.Warnings, func(w leak.Finding) bool { return result.Refused[w.SubnetID] != nil && !p.staying[w.SubnetID] })
 	result.Warnings = append(warnings, result.Warnings...)
 	return Outcome{result, refusals}, nil
 }

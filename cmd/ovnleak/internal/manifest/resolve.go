@@ -21,6 +21,8 @@ type Cloud struct {
 	Owner string
 	// Leaks are the present ones, of every owner.
 	Leaks []leak.Leak
+	// Suspended are the suspended ones.
+	Suspended []leak.Leak
 	// Candidates returns a subnet as it would be leaked through each of its
 	// routers, the best first, and nothing for an unknown subnet.
 	Candidates func(subnetID string) []leak.Subnet
@@ -36,6 +38,7 @@ type Resolution struct {
 
 	choices map[string]*choice   // by subnet ID
 	listed  map[string]leak.Leak // the owner's present leaks that the file lists, by Entry.Subnet
+	staying map[string]bool      // the IDs of the listed subnets that stay suspended
 }
 
 // choice is where a subnet is in Subnets and in the file, and its other routers.
@@ -47,7 +50,11 @@ type choice struct {
 // Resolve looks up the file's leaks in the cloud as it is now. The leaks of
 // other owners stay theirs, and are left out.
 func (f File) Resolve(c Cloud) *Resolution {
-	r := &Resolution{choices: map[string]*choice{}, listed: map[string]leak.Leak{}}
+	r := &Resolution{choices: map[string]*choice{}, listed: map[string]leak.Leak{}, staying: map[string]bool{}}
+	suspended := map[string]leak.Leak{}
+	for _, l := range c.Suspended {
+		suspended[canonicalID(l.SubnetID)] = l
+	}
 	present := make(map[string]leak.Leak, len(c.Leaks))
 	for _, l := range c.Leaks {
 		present[canonicalID(l.SubnetID)] = l
@@ -64,7 +71,11 @@ func (f File) Resolve(c Cloud) *Resolution {
 		if leaked {
 			r.listed[e.Subnet] = l
 		}
-		if err := r.add(c, e, l); err != nil {
+		err := r.add(c, e, l)
+		if was, isSuspended := suspended[e.Subnet]; err != nil && isSuspended && e.CIDR == was.CIDR {
+			r.staying[was.SubnetID], r.Subnets = true, append(r.Subnets, leak.Subnet{ID: was.SubnetID}) // an ID alone asks for no more
+			r.warn(leak.Suspended, e.Subnet, "its switch or router has not returned, so it stays suspended")
+		} else if err != nil {
 			r.Refusals = append(r.Refusals, Refusal{Line: e.Line, Subnet: e.Subnet, Err: err})
 		}
 	}

@@ -9,17 +9,8 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/ovnleak/ovnleak/internal/ledger"
-	"github.com/ovnleak/ovnleak/internal/nb"
-	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 )
-
-// HasLedger reports whether the BGP router has a ledger. Without one it has no leaks
-// and the default settings, whether it is new or its database has been emptied.
-func HasLedger(rows *nb.Snapshot) bool {
-	return len(rows.Named(wire.AddressSet, ledger.Name(rows.BGPRouter().Name))) > 0
-}
 
 // Save writes an export to path in one step, so that a reader or a crash finds either
 // the old file or the new one. An existing file keeps its permissions, and a symbolic

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/ovnleak/ovnleak/internal/engine"
 	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -13,7 +14,8 @@ import (
 	"github.com/ovnleak/ovnleak/restapi"
 )
 
-func newAPI(cfg Config, nb lifecycle.Transactor, m *lifecycle.Manager) (http.Handler, error) {
+func newAPI(cfg Config, m *lifecycle.Manager) (http.Handler, error) {
+	nb := engine.Of(m).Held(nil)
 	return restapi.New(restapi.Config{
 		Store: advisingStore{
 			restapi.ManagerStore(m, neutron.NewResolver(nb, m)), m,
@@ -22,7 +24,7 @@ func newAPI(cfg Config, nb lifecycle.Transactor, m *lifecycle.Manager) (http.Han
 		Authorize: restapi.AdminToken(cfg.Token),
 		Logger:    cfg.Logger,
 		Describe: func(ctx context.Context, ids []string) (map[string]restapi.Details, error) {
-			cloud, err := neutron.Read(ctx, nb)
+			cloud, err := neutron.Read(ctx, engine.Of(m).Held(ids))
 			if err != nil {
 				return nil, err
 			}

@@ -21,6 +21,7 @@ type metrics struct {
 	callTime, requestTime                  *prometheus.HistogramVec
 	transactions, writes                   prometheus.Counter
 	leaks, gatewaysLost, misrouted, passed prometheus.Gauge
+	suspended                              prometheus.Gauge
 }
 
 func newMetrics(h *health) *metrics {
@@ -66,6 +67,9 @@ func newMetrics(h *health) *metrics {
 		misrouted: add.NewGauge(prometheus.GaugeOpts{
 			Name: "ovnleak_leaks_misrouted", Help: "Those of them whose traffic reaches someone else, who now holds the address.",
 		}),
+		suspended: add.NewGauge(prometheus.GaugeOpts{
+			Name: "ovnleak_leaks_suspended", Help: "Leaks that wait for their switch or router to return, at that pass.",
+		}),
 		requestTime: add.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "ovnleak_http_request_duration_seconds", Help: "Time that API requests took, by method and status.",
 		}, []string{"method", "code"}),
@@ -95,6 +99,7 @@ func (m *metrics) observePass(pass neutron.Pass, err error) {
 	m.leaks.Set(float64(len(pass.Leaks)))
 	m.gatewaysLost.Set(float64(lost))
 	m.misrouted.Set(float64(len(pass.Misrouted)))
+	m.suspended.Set(float64(len(pass.Suspended)))
 	m.passed.SetToCurrentTime()
 }
 

@@ -6,13 +6,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
 	"sync"
 	"time"
 
-	"github.com/ovnleak/ovnleak/internal/watch"
+	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/statefile"
+	"github.com/ovnleak/ovnleak/internal/engine"
+	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/neutron"
 	"github.com/ovnleak/ovnleak/ovsclient"
@@ -27,7 +30,7 @@ const (
 	maxHeader     = 64 << 10
 )
 
-// Config is what to serve. Every field is required, but Timeout may be zero.
+// Config is what to serve. Every field is required, but for Timeout and StateFile.
 type Config struct {
 	Northbound ovsclient.Options
 	Manager    lifecycle.Config
@@ -35,10 +38,28 @@ type Config struct {
 	Token      string
 	Timeout    time.Duration // for the work of one request; zero is no limit
 	Logger     *slog.Logger
+	StateFile  string // see [Config.LoadStateFile]
+	saved      *engine.Kept
 
 	// Advise adds to a refusal the command that lifts it, and returns any other
 	// error as it is.
 	Advise func(context.Context, lifecycle.Transactor, *lifecycle.Manager, error) error
+}
+
+// LoadStateFile reads the copy of the ledger that an earlier run has left, if any, and
+// checks that this run can replace it.
+func (c *Config) LoadStateFile() (err error) {
+	if c.StateFile == "" {
+		return nil
+	}
+	if c.saved, err = c.stateFile().Load(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return c.stateFile().CheckWritable()
+}
+
+func (c *Config) stateFile() statefile.File {
+	return statefile.File{Path: c.StateFile, Router: c.Manager.Router}
 }
 
 // Run serves until ctx ends, lets the requests under way finish, and returns
@@ -59,7 +80,11 @@ func Run(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	api, err := newAPI(cfg, nb, manager)
+	if cfg.StateFile != "" {
+		engine.Of(manager).Keep(cfg.saved, cfg.stateFile().Save)
+	}
+	defer engine.Of(manager).Follow(live.VMAddresses)() // from the first request, and until the last
+	api, err := newAPI(cfg, manager)
 	if err != nil {
 		return err
 	}
@@ -77,20 +102,17 @@ func Run(ctx context.Context, cfg Config) error {
 
 	var following sync.WaitGroup
 	defer following.Wait()
-	ctx, stop := context.WithCancel(ctx)
+	// The follower outlasts the requests under way, since it keeps the ledger for them.
+	followCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	wake, err := watch.Func(nb, log)(ctx, watch.Selects(neutron.Watched())...)
-	if err != nil {
-		return err
-	}
 	follower := neutron.NewFollower(nb, manager, neutron.FollowerConfig{
-		Wake: wake, Logger: log,
+		Logger: log,
 		Observe: func(pass neutron.Pass, err error) {
 			metrics.observePass(pass, err)
 			health.observePass(err)
 		},
 	})
-	following.Go(func() { _ = follower.Run(ctx) }) // it returns only ctx's error
+	following.Go(func() { _ = follower.Run(followCtx) }) // it returns only that context's error
 
 	return serve(ctx, cfg, listener, mux)
 }

@@ -1,4 +1,4 @@
-package lifecycle
+package engine
 
 import (
 	"context"
@@ -30,7 +30,7 @@ const (
 
 // waitForTurn returns once those that were waiting earlier are done, and every
 // cached state is out of date, so that its holder will see us waiting.
-func (c *call) waitForTurn(ctx context.Context) error {
+func (c *Call) waitForTurn(ctx context.Context) error {
 	if c.place == "" {
 		c.place = wire.NewUUID()
 		if err := c.joinQueue(ctx); err != nil {
@@ -44,7 +44,7 @@ func (c *call) waitForTurn(ctx context.Context) error {
 	return err
 }
 
-func (c *call) joinQueue(ctx context.Context) error {
+func (c *Call) joinQueue(ctx context.Context) error {
 	key := ledger.QueuePrefix + c.id
 	join := c.editLedger(wire.Remove("external_ids", wire.Set(key)), wire.Add("external_ids", wire.Pair(key, c.place)))
 	results, err := c.query(ctx, append(join, wire.Select(wire.AddressSet, []string{"external_ids"}, c.isLedger()...)))
@@ -59,7 +59,7 @@ func (c *call) joinQueue(ctx context.Context) error {
 }
 
 // outwait returns once these entries have left the queue, or been struck off.
-func (c *call) outwait(ctx context.Context, ledgerUUID string, ahead map[string]string) error {
+func (c *Call) outwait(ctx context.Context, ledgerUUID string, ahead map[string]string) error {
 	if len(ahead) == 0 {
 		return nil
 	}
@@ -85,7 +85,7 @@ func (c *call) outwait(ctx context.Context, ledgerUUID string, ahead map[string]
 	return err
 }
 
-func (c *call) leaveQueue(ctx context.Context) {
+func (c *Call) leaveQueue(ctx context.Context) {
 	if c.place == "" {
 		return
 	}
@@ -96,12 +96,8 @@ func (c *call) leaveQueue(ctx context.Context) {
 	}
 }
 
-func (c *call) isLedger() []ovsdb.Condition {
-	return []ovsdb.Condition{wire.Equal("name", ledger.Name(c.cfg.Router))}
-}
-
 // editLedger changes the ledger if it exists, and has a format that we know.
-func (c *call) editLedger(mutations ...ovsdb.Mutation) (ops []ovsdb.Operation) {
+func (c *Call) editLedger(mutations ...ovsdb.Mutation) (ops []ovsdb.Operation) {
 	for _, version := range []string{ledger.Version1, ledger.Version2} {
 		op := wire.Mutate(wire.AddressSet, wire.Includes("external_ids", wire.Pair(ledger.KeyVersion, version)), mutations...)
 		op.Where = append(c.isLedger(), op.Where...)

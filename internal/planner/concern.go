@@ -1,0 +1,166 @@
+package planner
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+// Concern is the leaks whose rows some changes may have made wrong. The zero value is none.
+type Concern struct {
+	All     bool
+	Subnets map[string]bool // by ID, unless All
+
+	// Topology says that a switch or router changed in a way that may lift a refusal,
+	// whether or not a leak depends on it.
+	Topology bool
+}
+
+// None reports whether no leak is concerned.
+func (c Concern) None() bool { return !c.All && len(c.Subnets) == 0 }
+
+// Add widens c to cover another concern too.
+func (c *Concern) Add(other Concern) {
+	c.All, c.Topology = c.All || other.All, c.Topology || other.Topology
+	if c.All {
+		c.Subnets = nil
+	} else if c.Subnets == nil {
+		c.Subnets = maps.Clone(other.Subnets)
+	} else {
+		maps.Copy(c.Subnets, other.Subnets)
+	}
+}
+
+// Concerned returns the leaks that some changes concern. It follows each changed row to
+// the leaks that depend on it, both in the state before and in the one after.
+func Concerned(before, after *State, changes []nb.Change) Concern {
+	concern := Concern{Subnets: map[string]bool{}}
+	old, now := tracer{before, &concern}, tracer{after, &concern}
+	for _, c := range changes {
+		switch c.Table() {
+		case wire.Global:
+			concern.All = concern.All || c.Old.Option(nb.OptVersion) != c.New.Option(nb.OptVersion)
+		case wire.AddressSet:
+			now.ledger(c)
+		case wire.Router, wire.Switch:
+			// A router or switch changes whenever a child comes or goes. Most of those
+			// concern nobody, so ask about the child.
+			for _, column := range []string{"ports", "static_routes"} {
+				for child := range c.Keys(column) {
+					old.row(before.rows.Row(child))
+					now.row(after.rows.Row(child))
+				}
+			}
+			if c.In("name") || c.In("options") || c.Old == nil || c.New == nil {
+				old.row(c.Old)
+				now.row(c.New)
+			}
+		default:
+			old.row(c.Old)
+			now.row(c.New)
+		}
+	}
+	if concern.All {
+		concern.Subnets = nil
+	}
+	return concern
+}
+
+// tracer follows rows of one state to the leaks that depend on them.
+type tracer struct {
+	*State
+	concern *Concern
+}
+
+func (t tracer) add(key string) { t.addRelated(t.concern.Subnets, key) }
+
+func (t tracer) ledger(c nb.Change) {
+	for key := range c.Keys("external_ids") {
+		if id, isRecord := subnetOfKey(key); isRecord {
+			t.concern.Subnets[id] = true
+			t.concern.Topology = true // a range may have become free
+			continue
+		}
+		routine := key == ledger.KeyRevision || key == ledger.KeyCount || strings.HasPrefix(key, ledger.QueuePrefix)
+		t.concern.All = t.concern.All || !routine
+	}
+}
+
+func (t tracer) row(row *nb.Row) {
+	if row == nil || t.concern.All {
+		return
+	}
+	switch ours := t.rows.IsOurs(row); {
+	case ours && row.Table() == wire.StaticRoute:
+		t.concern.Subnets[row.ExternalID(ledger.MarkSubnet)] = true
+	case ours:
+		t.ourPort(row)
+	case row.Table() == wire.Router:
+		t.router(row)
+	case row.Table() == wire.Switch:
+		t.concern.Topology = true
+		t.add(row.UUID())
+		t.add(row.Name())
+	case row.Table() == wire.SwitchPort:
+		t.switchPort(nb.SwitchPort{Row: row})
+	case row.Table() == wire.StaticRoute:
+		t.concern.All = slices.ContainsFunc(t.rows.Parents(row), t.isBGPRouter)
+	default: // a router port, or what binds one to chassis
+		for _, network := range (nb.RouterPort{Row: row}).Networks() {
+			t.add(network.Addr().String())
+		}
+		for _, parent := range t.rows.Parents(row) {
+			t.row(parent)
+		}
+	}
+}
+
+func (t tracer) isBGPRouter(router *nb.Row) bool { return router.Name() == t.rows.BGPRouter().Name }
+
+// ourPort concerns the leaks of a link's switch. For a handoff port or an orphan,
+// which rarely change, it looks at everything.
+func (t tracer) ourPort(port *nb.Row) {
+	sw := t.World().LinkedSwitch(port.Name())
+	if _, leaked := t.usage.Switch(sw); leaked {
+		t.add(sw)
+	} else {
+		t.concern.All = true
+	}
+}
+
+func (t tracer) router(router *nb.Row) {
+	t.concern.All, t.concern.Topology = t.isBGPRouter(router), true
+	if t.concern.All {
+		return
+	}
+	t.add(router.Name())
+	t.add(strings.TrimPrefix(router.Name(), nb.NeutronPrefix))
+	// A leak whose router's ID is not its name finds the router by its switch.
+	for _, port := range nb.As[nb.RouterPort](t.rows.Children(router, "ports")) {
+		t.add(t.rows.SwitchOf(port).UUID())
+	}
+}
+
+func (t tracer) switchPort(port nb.SwitchPort) {
+	switch port.Type() {
+	case "localnet":
+		t.concern.All = true
+	case "router":
+		t.row(t.rows.Faces(port).Row)
+	}
+	for _, addr := range t.rows.Addresses(port) {
+		t.add(addr.String())
+	}
+	// Any port's addresses can keep its switch from having a link, and so can its name.
+	if t.domain.Settings.Advertise == leak.Hosts {
+		t.add(t.World().LinkedSwitch(port.Name()))
+		for _, sw := range t.rows.Parents(port.Row) {
+			t.add(sw.UUID())
+		}
+	}
+}

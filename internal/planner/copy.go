@@ -1,0 +1,187 @@
+package planner
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ovnleak/ovnleak/internal/diff"
+	"github.com/ovnleak/ovnleak/internal/finding"
+	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+// Copy is a ledger as it was at one moment, from which a vanished one can be put back.
+//
+// The danger is a copy that is behind, and so brings back a leak that has since ended.
+// Three things work against that. Rows that survive outrank the copy. Each record that
+// a copy brings back says so, which lets the holder of a later copy end it. And whoever
+// keeps a copy gives it up when the database contradicts it, or it grows old.
+type Copy struct {
+	Keys nb.Value // the ledger's external IDs
+	// BGPRouterUUID is the row that the leaks' routes were on.
+	BGPRouterUUID string
+}
+
+// Copy returns a copy of the ledger, if there is one whose settings are known. It shares
+// the snapshot's memory, so it costs nothing to take one at every change.
+func (s *State) Copy() (Copy, bool) {
+	row := s.ledgerRow()
+	return Copy{row.Get("external_ids"), s.rows.BGPRouter().UUID()}, row != nil && s.settingsKnown() == nil
+}
+
+func countOf(keys nb.Value) int64 {
+	count, _ := strconv.ParseInt(keys.Get(ledger.KeyCount), 10, 64)
+	return count
+}
+
+// Count returns how many times the ledger had changed.
+func (c Copy) Count() int64 { return countOf(c.Keys) }
+
+// Succeeds reports whether c is the same ledger as an earlier copy, and not behind it.
+// A ledger gets its lineage at its first write by a release that knows of them.
+func (c Copy) Succeeds(earlier Copy) bool {
+	lineage := earlier.Keys.Get(ledger.KeyLineage)
+	return lineage == "" || c.Keys.Get(ledger.KeyLineage) == lineage && c.Count() >= earlier.Count()
+}
+
+// SameRow reports whether two copies are of one row, with no restore between them.
+func (c Copy) SameRow(other Copy) bool {
+	return c.Keys.Get(ledger.KeyUUID) == other.Keys.Get(ledger.KeyUUID)
+}
+
+// Equal reports whether two copies are the same.
+func (c Copy) Equal(other Copy) bool {
+	return c.BGPRouterUUID == other.BGPRouterUUID && slices.Equal(c.Keys, other.Keys)
+}
+
+func (c Copy) has(subnetID string) bool {
+	return c.Keys.Get(ledger.LeakPrefix+subnetID) != "" || c.Keys.Get(ledger.SuspendedPrefix+subnetID) != ""
+}
+
+// Contents returns the settings and leaks that a copy holds.
+func (c Copy) Contents() (settings leak.Settings, active, suspended []leak.Leak, err error) {
+	settings, err = ledger.DecodeSettings(c.Keys.Get(ledger.KeySettings))
+	for _, pair := range c.Keys {
+		id, isRecord := subnetOfKey(pair.Key)
+		if !isRecord {
+			continue
+		}
+		r, damage := ledger.DecodeRecord(id, pair.Value)
+		if err = cmp.Or(err, damage); r.SuspendedAt.IsZero() {
+			active = append(active, r.Leak)
+		} else {
+			suspended = append(suspended, r.Leak)
+		}
+	}
+	if err != nil {
+		err = finding.Refusal(leak.ErrLedgerDamaged, "correct it, or use a backup", "the copy of the ledger cannot be read (%.300q)", err)
+	}
+	return settings, active, suspended, err
+}
+
+// Vanished reports whether the ledger or its settings are gone, given that there were some.
+func (s *State) Vanished() bool { return s.ledgerRow() == nil || s.lost }
+
+// AsLost returns s for one who knows that its vanished ledger once existed, so that
+// nothing is admitted as if this were a fresh start.
+func (s *State) AsLost() *State {
+	lost := s.clone()
+	lost.lost = true
+	return lost
+}
+
+// PlanRestore returns the transaction that puts a vanished ledger back from a copy. It
+// writes only the ledger. That then looks restored from a backup, so the next repair
+// pins each leak again or suspends it.
+func (s *State) PlanRestore(c Copy) Plan {
+	keys := map[string]string{}
+	for _, pair := range c.Keys {
+		if _, isRecord := subnetOfKey(pair.Key); !isRecord && !strings.HasPrefix(pair.Key, ledger.QueuePrefix) {
+			keys[pair.Key] = pair.Value
+		}
+	}
+	records, doubts := s.recordsToRestore(c)
+	maps.Copy(keys, records)
+	if s.formatVersion("") == ledger.Version2 {
+		keys[ledger.KeyVersion] = ledger.Version2
+	}
+	keys[ledger.KeyRevision], keys[ledger.KeyUUID] = wire.NewUUID(), wire.NewUUID()
+
+	var facts diff.Facts
+	s.relyOnLedger(&facts, nil)
+	row := s.ledgerRow()
+	if row == nil {
+		row = nb.NewRow(wire.AddressSet, wire.NewUUID(), nb.Columns{"name": nb.Set(s.ledgerName())})
+	}
+	txn := diff.New(s.rows, &facts, false)
+	txn.Edit(diff.Edit{Row: row, Column: "external_ids", Add: nb.Map(keys), Step: diff.Step{Action: diff.Add, Object: diff.Phrase("the ledger, from a copy")}})
+	return Plan{txn: txn.Plan(), outcome: Outcome{Warnings: doubts.Sorted()}}
+}
+
+// recordsToRestore returns the records that a restored ledger should have, by key, and
+// a warning for each of the copy's that it leaves out.
+func (s *State) recordsToRestore(c Copy) (records map[string]string, doubts finding.List) {
+	records = map[string]string{}
+	s.records.Scan(func(id string, r *record) bool {
+		records[ledger.LeakPrefix+id] = r.text
+		return true
+	})
+
+	// A leak whose switch and BGP router are still the same rows, and whose route is
+	// gone, has probably been ended since the copy was taken. So may any suspended
+	// leak, if the routes show that the copy is behind, or someone has written since.
+	sameRouter := s.rows.BGPRouter().Row != nil && s.rows.BGPRouter().UUID() == c.BGPRouterUUID
+	behind := s.ledgerRow() != nil || slices.ContainsFunc(s.records.Keys(), func(id string) bool { return !c.has(id) })
+	for _, pair := range slices.Concat(c.Keys.Under(ledger.LeakPrefix), c.Keys.Under(ledger.SuspendedPrefix)) {
+		id, _ := subnetOfKey(pair.Key)
+		r, err := ledger.DecodeRecord(id, pair.Value)
+		if _, survives := s.suspended.Get(id); survives || s.record(id) != nil || err != nil {
+			continue
+		}
+		active := r.SuspendedAt.IsZero()
+		if ended := active && sameRouter && s.rows.Switch(r.SwitchUUID).Row != nil; ended || behind {
+			behind = true
+			doubts.Add(leak.Code(leak.Reason(leak.ErrLedgerLost)), leak.Warning, id,
+				"it may have been ended since the copy of the ledger was taken, so it was not restored; leak %v again if it is wanted", r.Leak.CIDR)
+			continue
+		}
+		r.RestoredFrom = max(c.Count(), 1)
+		records[pair.Key] = ledger.EncodeRecord(r, pair.Value)
+	}
+	return records, doubts
+}
+
+// Overruled returns the subnets that an earlier copy brought back, though c shows that
+// they were ended. It also reports whether any record came from a copy earlier than c.
+func (s *State) Overruled(c Copy) (ids []string, fromEarlierCopy bool) {
+	if s.ledgerRow().ExternalID(ledger.KeyLineage) != c.Keys.Get(ledger.KeyLineage) {
+		return nil, false
+	}
+	judge := func(r ledger.Record) {
+		if earlier := r.RestoredFrom > 0 && r.RestoredFrom < c.Count(); earlier {
+			if fromEarlierCopy = true; !c.has(r.Leak.SubnetID) {
+				ids = append(ids, r.Leak.SubnetID)
+			}
+		}
+	}
+	for _, r := range s.records.Values() {
+		judge(r.Record)
+	}
+	for _, r := range s.Suspended() {
+		judge(r)
+	}
+	return ids, fromEarlierCopy
+}
+
+// Overrule ends the leaks that [State.Overruled] finds, and takes the ledger's count past
+// the copy's, so that the ledger succeeds it.
+func (d *Draft) Overrule(c Copy) error {
+	ids, _ := d.next.Overruled(c)
+	d.countAbove = c.Count()
+	return d.Disable(ids...)
+}

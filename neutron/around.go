@@ -1,0 +1,71 @@
+package neutron
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/lifecycle"
+)
+
+// loadAround returns a cloud that is right about some subnets, their networks and their
+// routers, at the cost of only those rows. What it says of any other is incomplete.
+func loadAround(rows *nb.Snapshot, subnetIDs []string) *Cloud {
+	var dhcp, routers []*nb.Row
+	switches := switchesOf(rows, subnetIDs)
+	for _, id := range subnetIDs {
+		dhcp = append(dhcp, rows.WithNeutronID(wire.DHCP, id)...)
+		for _, port := range rows.WithNeutronID(wire.RouterPort, id) {
+			routers = append(routers, rows.Parents(port)...)
+		}
+	}
+	for _, sw := range switches {
+		dhcp = append(dhcp, rows.WithNeutronID(wire.DHCP, networkOf(sw))...)
+	}
+	return loadFrom(rows, distinct(dhcp), switches, distinct(routers))
+}
+
+// switchesOf returns the switches that some subnets may be on.
+func switchesOf(rows *nb.Snapshot, subnetIDs []string) (switches []*nb.Row) {
+	for _, id := range subnetIDs {
+		for _, options := range rows.WithNeutronID(wire.DHCP, id) {
+			switches = append(switches, rows.Named(wire.Switch, nb.NeutronPrefix+ext(options, "network_id"))...)
+		}
+		for _, port := range rows.WithNeutronID(wire.RouterPort, id) {
+			name := cmp.Or(rows.SwitchOf(nb.RouterPort{Row: port}).Name(), ext(port, "network_name"))
+			switches = append(switches, rows.Named(wire.Switch, name)...)
+		}
+	}
+	return distinct(switches)
+}
+
+// distinct returns each row once, by UUID.
+func distinct(rows []*nb.Row) []*nb.Row {
+	slices.SortFunc(rows, func(a, b *nb.Row) int { return cmp.Compare(a.UUID(), b.UUID()) })
+	return slices.Compact(rows)
+}
+
+// withVMNotes adds to a live snapshot what Neutron notes on the VMs' ports beside some
+// subnets. Only those show a sibling subnet that has neither a router nor DHCP.
+func withVMNotes(ctx context.Context, db lifecycle.Transactor, rows *nb.Snapshot, subnetIDs []string) (*nb.Snapshot, error) {
+	const most = 2000 // selects in one transaction
+	for _, row := range switchesOf(rows, subnetIDs) {
+		sw := nb.Switch{Row: row}
+		if rows.Localnet(sw).Row != nil {
+			continue // a provider network cannot be leaked
+		}
+		for query := range slices.Chunk(rows.QueryNeutronsNotes(sw), most) {
+			results, err := db.Transact(ctx, query...)
+			if err != nil {
+				return nil, fmt.Errorf("reading Neutron's rows: %w", err)
+			}
+			if rows, err = rows.Extend(query, results); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return rows, nil
+}

@@ -1,0 +1,122 @@
+package neutron
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/ovnleak/ovnleak/internal/engine"
+	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/planner"
+	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+// concerned returns the active and the suspended records that a pass must look at.
+// Leaks of switches that are not Neutron's are some other host's business.
+func concerned(state *planner.State, concern planner.Concern) (active, suspended []ledger.Record) {
+	if concern.All {
+		for l := range state.Domain().All() {
+			active = append(active, state.Record(l.SubnetID))
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(concern.Subnets)) {
+		if _, leaked := state.Domain().Lookup(id); leaked {
+			active = append(active, state.Record(id))
+		}
+	}
+	// Whatever has changed may have lifted a refusal. Few are far enough back to be tried.
+	suspended = slices.DeleteFunc(state.Suspended(), func(r ledger.Record) bool {
+		return len(state.Rows().Named(wire.Switch, r.Leak.Switch)) == 0 || len(routersOf(state.Rows(), r.Leak)) == 0
+	})
+	foreign := func(r ledger.Record) bool { return r.Leak.Switch != nb.NeutronPrefix+r.Leak.NetworkID }
+	return slices.DeleteFunc(active, foreign), slices.DeleteFunc(suspended, foreign)
+}
+
+func routersOf(rows *nb.Snapshot, l leak.Leak) []*nb.Row {
+	return rows.Named(wire.Router, nb.NeutronPrefix+l.RouterID)
+}
+
+// intent returns what makes the leaks follow Neutron, and then repairs their rows.
+func (f *Follower) intent(ctx context.Context, state *planner.State, concern planner.Concern) (engine.Intent, error) {
+	if err := state.Present(); err != nil {
+		return engine.Intent{}, err
+	}
+	active, suspended := concerned(state, concern)
+	rows, cloud := state.Rows(), (*Cloud)(nil)
+	var err error
+	switch ids := subnetIDs(slices.Concat(active, suspended)); {
+	case len(ids) == 0:
+	case !engine.Of(f.m).Live(): // read after the leaks, so that none is judged by an older cloud
+		if rows, err = selectRows(ctx, f.nb, len(suspended) > 0); err == nil {
+			cloud = load(rows)
+		}
+	default:
+		if rows, err = withVMNotes(ctx, f.nb, rows, subnetIDs(suspended)); err == nil {
+			cloud = loadAround(rows, ids)
+		}
+	}
+	return engine.Intent{Draft: func(d *planner.Draft) error {
+		var refusal error
+		moved := map[string]bool{} // the routers whose gateways have been followed
+		for _, r := range active {
+			refusal = cmp.Or(refusal, cloud.follow(d, r, routersOf(rows, r.Leak), moved))
+		}
+		cloud.resume(d, suspended)
+		return d.RepairAfter(refusal, concern)
+	}}, err
+}
+
+func subnetIDs(records []ledger.Record) (ids []string) {
+	for _, r := range records {
+		ids = append(ids, r.Leak.SubnetID)
+	}
+	return ids
+}
+
+// follow drafts what must have happened to an active leak, for the cloud to be as it is.
+// routers are the rows that have its router's name.
+func (c *Cloud) follow(d *planner.Draft, r ledger.Record, routers []*nb.Row, moved map[string]bool) error {
+	l := r.Leak
+	switch {
+	case len(routers) > 1: // nothing shows which is the real one, so the leak stays as it is
+		return nil
+	case len(routers) == 0:
+		d.Suspend(l.SubnetID)
+		return nil
+	case slices.Contains(c.Subnets[l.SubnetID].RouterIDs, l.RouterID):
+	case r.RouterUUID == "" || r.RouterUUID == routers[0].UUID():
+		return d.Disable(l.SubnetID) // its interface was removed
+	default: // a router that returns before its ports has removed nothing
+		d.Suspend(l.SubnetID)
+		return nil
+	}
+	d.PinRouter(l.SubnetID, routers[0].UUID())
+
+	gateways := c.Routers[l.RouterID].addrs()
+	inStep := !l.GatewayLost && slices.Contains(gateways, l.NextHop) || l.GatewayLost && len(gateways) == 0
+	if inStep || moved[l.RouterID] {
+		return nil
+	}
+	moved[l.RouterID] = true
+	return d.SetGateways(func(other leak.Leak) bool { return other.RouterID == l.RouterID }, gateways)
+}
+
+// resume drafts the return of the suspended leaks whose subnet, CIDR, network and router
+// are all back. Neutron never gives an ID to anything else.
+func (c *Cloud) resume(d *planner.Draft, suspended []ledger.Record) {
+	byNetwork := map[string][]leak.Subnet{}
+	for _, r := range suspended {
+		l := r.Leak
+		for _, s := range c.Candidates(l.SubnetID) {
+			if s.CIDR == l.CIDR && s.Network.ID == l.NetworkID && s.Router.ID == l.RouterID {
+				byNetwork[l.NetworkID] = append(byNetwork[l.NetworkID], s)
+			}
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(byNetwork)) {
+		d.Resume(byNetwork[id]...)
+	}
+}
