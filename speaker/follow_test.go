@@ -3,12 +3,16 @@ package speaker_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ovnleak/ovnleak/internal/lab"
+	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/ovnfake"
 	"github.com/ovnleak/ovnleak/speaker"
@@ -53,4 +57,30 @@ func TestALostOrEmptiedDatabaseWithdrawsNothing(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 	require.Equal(t, []bool{false, true, true, false}, failed)
 	require.Equal(t, announcements{3, 3}, sent)
+}
+
+func TestOnADatabaseThatStreamsOnlyWhatAltersRoutesWakesIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := neutronDatabase(t)
+		var sent announcements
+		var done sync.WaitGroup
+		t.Cleanup(done.Wait)
+		done.Go(func() {
+			_ = speaker.NewFollower(db, &sent, speaker.FollowerConfig{Rules: speaker.Rules{GatewayNetworks: []string{publicNetwork}}}).Run(t.Context())
+		})
+		synctest.Wait()
+		require.Equal(t, 3, sent[len(sent)-1])
+		passes := len(sent)
+
+		ovnfake.NewCloud(t, db).Port("neutron-"+publicNetwork, "vm", "203.0.113.200")
+		time.Sleep(10 * time.Second)
+		synctest.Wait()
+		require.Len(t, sent, passes)
+
+		lab.Transact(t, db, ovsdb.Operation{
+			Op: ovsdb.OperationUpdate, Table: wire.Router, Where: []ovsdb.Condition{wire.NotEqual("name", "")}, Row: ovsdb.Row{"enabled": false},
+		})
+		synctest.Wait()
+		require.Equal(t, announcements{0}, sent[passes:])
+	})
 }
