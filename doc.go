@@ -23,11 +23,12 @@
 // rows. Choose by who knows best what should be leaked:
 //
 //   - A host with its own store calls Reconcile when one subnet changes, and
-//     Configure and Sync at start and every few minutes.
+//     at start Configure, and then Run with a function that reads the store.
 //   - A host without one calls Enable and Disable, tells Handle of its events,
-//     and calls Repair at start and every few minutes.
+//     and at start calls Run.
 //
-// With several chassis, also call Repair or Sync when a gateway moves: see leak.Delivery.
+// Run repairs rows and follows gateways: live on an ovsclient.Conn, and otherwise
+// by polling. Sync and Repair are one pass of it.
 //
 // Audit says what an operator should know, and DryRun plans without writing.
 //
@@ -48,6 +49,7 @@
 //	topology   plans, and the planner for a host that commits them itself
 //	ovnfake    an in-memory Northbound database for your tests
 //	overlap    an index of disjoint address intervals
+//	ovsclient  a connection to OVN's databases that streams changes
 //	neutron    a Neutron cloud, read from its rows and followed
 //	restapi    Neutron's leak_routes attribute, as an http.Handler
 //	frr        prefix lists that let out only what is leaked
