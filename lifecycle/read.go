@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ovnleak/ovnleak/internal/audit"
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
@@ -53,7 +54,7 @@ func (m *Manager) Suspended(ctx context.Context) (leaks []leak.Leak, err error) 
 	if err != nil {
 		return nil, err
 	}
-	return state.SuspendedLeaks(), nil
+	return planner.LeaksOf(state.Suspended()), nil
 }
 
 // Lookup returns the leak of a subnet, and whether it has one.

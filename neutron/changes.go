@@ -14,7 +14,8 @@ import (
 	"github.com/ovnleak/ovnleak/leak"
 )
 
-// concerned returns the active and the suspended records that a pass must look at.
+// concerned returns the records that a pass must look at: active ones, and suspended
+// ones, along with those whose switch has only just been replaced.
 // Leaks of switches that are not Neutron's are some other host's business.
 func concerned(state *planner.State, concern planner.Concern) (active, suspended []ledger.Record) {
 	if concern.All {
@@ -27,8 +28,8 @@ func concerned(state *planner.State, concern planner.Concern) (active, suspended
 			active = append(active, state.Record(id))
 		}
 	}
-	// Whatever has changed may have lifted a refusal. Few are far enough back to be tried.
-	suspended = slices.DeleteFunc(state.Suspended(), func(r ledger.Record) bool {
+	// Any change may have lifted a refusal, so try each one whose switch and router exist.
+	suspended = slices.DeleteFunc(state.Dormant(), func(r ledger.Record) bool {
 		return len(state.Rows().Named(wire.Switch, r.Leak.Switch)) == 0 || len(routersOf(state.Rows(), r.Leak)) == 0
 	})
 	foreign := func(r ledger.Record) bool { return r.Leak.Switch != nb.NeutronPrefix+r.Leak.NetworkID }

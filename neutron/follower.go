@@ -100,7 +100,7 @@ func (f *Follower) pass(ctx context.Context, concern planner.Concern, relevant f
 	if err != nil {
 		return Pass{}, err
 	}
-	pass := Pass{Result: lifecycle.Result(result), Suspended: state.SuspendedLeaks()}
+	pass := Pass{Result: lifecycle.Result(result), Suspended: planner.LeaksOf(state.Suspended())}
 	pass.Result.Warnings = relevant(result.Warnings)
 	pass.Leaks, _ = state.Leaks() // the repair has told of any that cannot be read
 	if !result.Plan.Empty() {

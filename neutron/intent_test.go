@@ -49,8 +49,19 @@ func newIntentRig(t *testing.T) rig {
 type replica struct {
 	m       *lifecycle.Manager
 	file    atomic.Pointer[engine.Kept] // its state file
+	aside   atomic.Pointer[engine.Kept] // the latest that it set aside
 	lastErr atomic.Pointer[error]
 	stop    func()
+}
+
+func (p *replica) Save(k engine.Kept) error {
+	p.file.Store(&k)
+	return nil
+}
+
+func (p *replica) SetAside(k engine.Kept) (string, error) {
+	p.aside.Store(&k)
+	return "aside", nil
 }
 
 func (p *replica) err() error {
@@ -64,10 +75,7 @@ func (r rig) start(file *engine.Kept) *replica {
 	require.NoError(r, err)
 	p := &replica{m: m}
 	p.file.Store(file)
-	engine.Of(m).Keep(file, func(k engine.Kept) error {
-		p.file.Store(&k)
-		return nil
-	})
+	engine.Of(m).Keep(p, file)
 	ctx, cancel := context.WithCancel(r.Context())
 	var done sync.WaitGroup
 	done.Go(func() {
@@ -274,6 +282,7 @@ func TestSurvivingRowsOutrankAStaleFile(t *testing.T) {
 				settings, err := p.m.Settings(t.Context())
 				require.NoError(t, err)
 				assert.Equal(t, leak.Prefixes, settings.Advertise)
+				assert.Equal(t, stale, p.aside.Load(), "what was left out is not lost")
 			})
 		})
 	}
@@ -325,8 +334,11 @@ func TestALaterCopyEndsWhatAnEarlierOneBroughtBack(t *testing.T) {
 		r.empty()
 		r.refillAll()
 		assert.Equal(t, []string{kept}, r.routed())
-		assert.Greater(t, first.file.Load().Count(), later.Count())
-		assert.Greater(t, second.file.Load().Count(), later.Count())
+		first.stop()
+		r.empty()
+		r.refillAll()
+		r.start(second.file.Load())
+		assert.Equal(t, []string{kept}, r.routed())
 	})
 }
 
@@ -352,28 +364,67 @@ func TestAnOldFileRestoresNothingAndAdmitsNothing(t *testing.T) {
 	})
 }
 
-func TestAnotherLedgerNeitherReplacesACopyNorIsReplacedByIt(t *testing.T) {
+func TestACopyThatAnotherLedgerDisplacesIsSetAside(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newIntentRig(t)
 		file := r.fileOfNow()
 		r.empty()
 		r.refillAll()
-		for _, mode := range slices.Repeat([]leak.Advertise{leak.Hosts, leak.Prefixes}, 5) { // so that its count is the higher
-			_, err := r.m.Configure(t.Context(), func(s *leak.Settings) { s.Advertise, s.SkipVersionCheck = mode, true })
-			require.NoError(t, err)
-		}
+		_, err := r.m.Configure(t.Context(), func(s *leak.Settings) { s.Advertise, s.SkipVersionCheck = leak.Prefixes, true })
+		require.NoError(t, err)
+		r.enable(kept)
 		p := r.start(file)
 		require.NoError(t, p.err())
-		assert.Empty(t, r.routed())
-		assert.Equal(t, file.Keys, p.file.Load().Keys)
+		assert.Equal(t, []string{kept}, r.routed())
+		assert.Equal(t, file, p.aside.Load())
 
+		// From now on it is the new ledger that is kept.
 		r.empty()
 		r.refillAll()
-		assert.Empty(t, r.routed())
+		assert.Equal(t, []string{kept}, r.routed())
+	})
+}
+
+func TestEndingALeakInAnEmptiedDatabaseIsNoFreshStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newIntentRig(t)
+		file := r.fileOfNow()
+		r.empty()
+		r.refillAll()
+		r.end(ended)
+		p := r.start(file)
 		require.ErrorIs(t, p.err(), leak.ErrLedgerLost)
-		p.stop()
-		r.start(p.file.Load())
-		assert.Empty(t, r.routed(), "nor after a restart")
+		assert.NotContains(t, r.routed(), ended)
+		_, err := p.m.Enable(t.Context(), r.choose(reserved).Subnet)
+		require.ErrorIs(t, err, leak.ErrOverlap)
+		assert.Equal(t, file, p.aside.Load())
+	})
+}
+
+func TestARunningReplicaKnowsThatRoutesWentWithTheLedger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newIntentRig(t)
+		p := r.start(nil)
+		lab.Transact(t, r.db, deleteAll(wire.AddressSet), ovsdb.Operation{
+			Op: ovsdb.OperationUpdate, Table: wire.Router, Where: []ovsdb.Condition{wire.Equal("name", lifecycle.DefaultRouter)},
+			Row: ovsdb.Row{"static_routes": wire.Refs()},
+		})
+		assert.Equal(t, []string{kept, ended}, r.routed())
+		assert.Nil(t, p.aside.Load())
+	})
+}
+
+// So it is after a restore of a ledger that does not note its own UUID.
+func TestLeaksWhoseSwitchesWereReplacedResumeInOnePass(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newIntentRig(t)
+		lab.Transact(t, r.db, deleteAll(wire.Switch))
+		r.refill(wire.Switch, func(string) bool { return true })
+		pass, err := neutron.NewFollower(r.db, r.m, neutron.FollowerConfig{}).RunOnce(t.Context())
+		require.NoError(t, err)
+		assert.Len(t, pass.Leaks, 2)
+		assert.Empty(t, pass.Suspended)
+		assert.Equal(t, []string{kept, ended}, r.routed())
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/manifest"
 	"github.com/ovnleak/ovnleak/internal/inventory"
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/neutron"
@@ -110,7 +111,7 @@ func (a *app) apply(ctx context.Context, s session, file manifest.File, partial 
 	if err != nil {
 		return outcome, err
 	}
-	cloud := manifest.Cloud{Owner: a.owner, Leaks: leaks, Suspended: state.SuspendedLeaks(), Candidates: inventory.Candidates(subnets, leaks)}
+	cloud := manifest.Cloud{Owner: a.owner, Leaks: leaks, Suspended: planner.LeaksOf(state.Dormant()), Candidates: inventory.Candidates(subnets, leaks)}
 	if partial {
 		outcome, err = file.ApplyPartial(ctx, s.manager, state, cloud)
 	} else {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -60,7 +61,7 @@ leaks, which apply leaves suspended until their subnets are back.`,
 		var stored routerState
 		var err error
 		if cmd.Flags().Changed("state-file") {
-			stored, err = readStateFile(statefile.File{Path: *stateFile, Router: a.router})
+			stored, err = a.readStateFile(statefile.File{Path: *stateFile, Router: a.router})
 		} else {
 			err = a.connect(cmd.Context(), func(ctx context.Context, s session) (err error) {
 				stored, err = s.readRouterState(ctx)
@@ -98,10 +99,13 @@ func (a *app) export(stored routerState, encode func(manifest.File) ([]byte, err
 	return err
 }
 
-func readStateFile(file statefile.File) (routerState, error) {
+func (a *app) readStateFile(file statefile.File) (routerState, error) {
 	kept, err := file.Load()
 	if err != nil {
 		return routerState{}, &usageError{err}
+	}
+	if kept.TooOld() {
+		fmt.Fprintf(a.stderr, "ovnleak: the copy was last right at %s; check that it has no leak that was ended since\n", kept.Confirmed.Format(time.RFC3339))
 	}
 	stored := routerState{hasLedger: true}
 	stored.settings, stored.leaks, stored.suspended, err = kept.Contents()
@@ -131,7 +135,7 @@ func (s session) readRouterState(ctx context.Context) (stored routerState, err e
 	if stored.settings, err = state.Settings(); err != nil {
 		return stored, err
 	}
-	stored.router, stored.hasLedger, stored.suspended = state.Domain().BGPRouter, state.HasLedger(), state.SuspendedLeaks()
+	stored.router, stored.hasLedger, stored.suspended = state.Domain().BGPRouter, state.HasLedger(), planner.LeaksOf(state.Dormant())
 	stored.leaks, err = state.Leaks()
 	return stored, err
 }

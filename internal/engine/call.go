@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
@@ -80,13 +81,13 @@ func (c *Call) commit(ctx context.Context, plan planner.Plan, guards []ovsdb.Ope
 	next := c.following.state.Load() // the view has had the commit before we get the answer
 	if next == nil {
 		next = plan.Next()
-		c.keeper.see(next)
+		c.keeper.see(next, false)
 		if c.focus.Load() == nil {
 			c.cache.Store(next)
 		}
 	}
 	// Save before the caller hears that a leak has ended. A loop reports any failure.
-	_ = c.keeper.flush()
+	_ = c.keeper.flush(ctx, c.cfg.Logger)
 	return next, nil
 }
 
@@ -101,7 +102,7 @@ func (c *Call) write(ctx context.Context, plan planner.Plan, guards ...ovsdb.Ope
 			}
 		}()
 	}
-	ops := append(guards, plan.Operations()...)
+	ops := slices.Concat(guards, plan.Operations())
 	if err := ctx.Err(); err != nil {
 		return err
 	}

@@ -20,8 +20,8 @@ import (
 const (
 	maxLosses   = 12 // transactions that may fail their guards in one call
 	queueLosses = 2  // after this many, a writer waits for its turn; an old cache alone can cost one
-	// freeLosses are not counted against a live writer. Its next attempt is as quick as
-	// any rival's, so it seldom needs the queue, which slows everyone.
+	// freeLosses is how many more a live writer may have before either of those. Its next
+	// attempt is as quick as any rival's, so it seldom needs the queue, which slows everyone.
 	freeLosses = 16
 )
 
@@ -87,6 +87,8 @@ func (e Engine) Change(ctx context.Context, method string, manner Manner, want W
 		switch {
 		case err == nil:
 			return c.result(ctx, plan), after, nil
+		case errors.Is(err, errStale) && losses > 0 && e.focus.Load() != nil:
+			return Result{}, nil, ErrOutOfFocus // a row that was not read may be what keeps failing a guard
 		case errors.Is(err, errStale), errors.Is(err, errMended):
 			if losses++; losses == maxLosses {
 				return Result{}, nil, fmt.Errorf("%w (%s)", ErrContended, err.Error())
@@ -169,7 +171,7 @@ func (c *Call) readToChange(ctx context.Context) (*planner.State, error) {
 		if c.Live() {
 			c.keeper.confirm(state)
 		} else {
-			c.keeper.see(state)
+			c.keeper.see(state, false)
 		}
 		if mended, err := c.mendLedger(ctx, state); mended || err != nil {
 			return nil, cmp.Or(err, errMended)

@@ -72,7 +72,7 @@ func (e Engine) changed(rows *nb.Snapshot, changes []nb.Change) {
 		after = before.Follow(rows, changes)
 		concern = planner.Concerned(before, after, changes)
 	}
-	e.keeper.see(after)
+	e.keeper.see(after, changes != nil)
 	e.following.state.Store(after)
 	e.listeners.tell(concern)
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -26,6 +27,9 @@ type Kept struct {
 	Confirmed time.Time
 }
 
+// TooOld reports whether the copy is too old to restore a ledger without being asked.
+func (k Kept) TooOld() bool { return time.Since(k.Confirmed) > maxCopyAge }
+
 // keeper holds a copy of the ledger while a loop runs, and says when to use it.
 // [planner.Copy] explains the dangers.
 type keeper struct {
@@ -33,22 +37,30 @@ type keeper struct {
 	users     int
 	kept      *Kept
 	notBefore time.Time // when the copy may first restore the ledger
-	// contradicted means that the database has since had a ledger that does not succeed
-	// the copy, so that leaks may have ended without the copy knowing.
-	contradicted bool
-	overruling   bool // an earlier copy has restored the ledger, and this one knows better
+	// witnessed means that the live view has shown the copy every change, so that it
+	// cannot be behind a ledger that vanishes.
+	witnessed bool
+	displaced []Kept // copies that held something that the ledger which replaced them lacks
 
-	saving sync.Mutex
-	save   func(Kept) error
-	saved  Kept
+	saving  sync.Mutex
+	archive Archive
+	saved   Kept
 }
 
-// Keep gives e a copy that an earlier process saved, or nil, and a way to save later
-// ones. Call it before any other method.
-func (e Engine) Keep(saved *Kept, save func(Kept) error) {
+// Archive stores copies of the ledger outside the process.
+type Archive interface {
+	// Save replaces the copy that the next process will start from.
+	Save(Kept) error
+	// SetAside stores a copy where no other will replace it, and says where.
+	SetAside(Kept) (where string, err error)
+}
+
+// Keep gives e an archive, and the copy that an earlier process saved in it, or nil.
+// Call it before any other method.
+func (e Engine) Keep(archive Archive, saved *Kept) {
 	k := &e.keeper
 	k.users++
-	k.kept, k.save, k.notBefore = saved, save, time.Now().Add(savedCopyWaits)
+	k.kept, k.archive, k.notBefore = saved, archive, time.Now().Add(savedCopyWaits)
 }
 
 // start keeps a copy until stop is called.
@@ -60,38 +72,51 @@ func (k *keeper) start() (stop func()) {
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		if k.users--; k.users == 0 {
-			k.kept, k.contradicted, k.overruling = nil, false, false
+			k.kept = nil
 		}
 	}
 }
 
-// see compares the copy with a state that is current, and replaces it if that succeeds it.
-func (k *keeper) see(state *planner.State) {
+// gone reports whether the ledger of which k has a copy has vanished. A blank one of
+// another lineage is no successor, unless the copy is too old to use.
+func (k *keeper) gone(state *planner.State) bool {
+	if k.kept == nil {
+		return false
+	}
+	seen, sound := state.Copy()
+	return state.Vanished() || sound && seen.Blank() && !seen.Succeeds(k.kept.Copy) && !k.kept.TooOld()
+}
+
+// overruled returns the subnets that an earlier copy than k's has wrongly brought back.
+func (k *keeper) overruled(state *planner.State) []string {
+	if seen, sound := state.Copy(); k.kept == nil || !sound || seen.SameRow(k.kept.Copy) {
+		return nil
+	}
+	return state.Overruled(k.kept.Copy)
+}
+
+// see takes a copy of the ledger in a state that is current, unless that needs mending.
+// continuous says that the state is one change on from the last that k saw.
+func (k *keeper) see(state *planner.State, continuous bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	seen, sound := state.Copy()
-	if k.users == 0 || !sound {
+	if gone := k.gone(state); k.users == 0 || gone || !sound || len(k.overruled(state)) > 0 {
+		k.witnessed = k.witnessed && continuous && gone
 		return
 	}
-	if k.kept != nil {
-		k.contradicted, k.overruling = !seen.Succeeds(k.kept.Copy), false
-		if !seen.SameRow(k.kept.Copy) {
-			ended, fromEarlierCopy := state.Overruled(k.kept.Copy)
-			k.overruling = len(ended) > 0 || fromEarlierCopy && k.contradicted
-		}
-		if k.contradicted || k.overruling {
-			return
-		}
+	if old := k.kept; old != nil && (!seen.Succeeds(old.Copy) || !seen.SameRow(old.Copy)) && !seen.Covers(old.Copy) {
+		k.displaced = append(k.displaced, *old)
 	}
-	k.kept, k.notBefore = &Kept{seen, time.Now()}, time.Time{}
+	k.kept, k.notBefore, k.witnessed = &Kept{seen, time.Now()}, time.Time{}, true
 }
 
-// confirm notes that the database has just answered, with no change since the state was seen.
+// confirm notes that the database has just answered, if its ledger still equals the copy.
 func (k *keeper) confirm(state *planner.State) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.kept != nil && !k.contradicted && !k.overruling && !state.Vanished() {
-		k.kept = &Kept{k.kept.Copy, time.Now()}
+	if seen, sound := state.Copy(); k.kept != nil && sound && seen.Equal(k.kept.Copy) {
+		k.kept = &Kept{seen, time.Now()}
 	}
 }
 
@@ -99,85 +124,78 @@ func (k *keeper) confirm(state *planner.State) {
 func (k *keeper) judge(state *planner.State) *planner.State {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.kept != nil && state.Vanished() {
+	if k.gone(state) {
 		return state.AsLost()
 	}
 	return state
 }
 
-// mend returns what must be written before any other plan is made from a state.
-// Usually that is nothing.
-func (k *keeper) mend(state *planner.State, owner string) (planner.Plan, error) {
+// mend returns what must be written before any other plan is made from a state, and
+// whether that restores the ledger. Usually it is nothing.
+func (k *keeper) mend(state *planner.State, owner string, live bool) (plan planner.Plan, restores bool, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	switch now := time.Now(); {
-	case k.overruling && !state.Vanished():
-		draft := state.Draft(owner, now)
-		err := draft.Overrule(k.kept.Copy)
-		return draft.Plan(), err
-	case k.kept == nil, !state.Vanished(), k.doubt(now) != "":
-		return planner.Plan{}, nil
-	case now.Before(k.notBefore):
-		return planner.Plan{}, &leak.Error{Cause: leak.ErrLedgerLost, Problem: "the ledger has vanished, and is about to be restored", Remedy: "try again"}
+	if ended := k.overruled(state); len(ended) > 0 {
+		draft := state.Draft(owner, time.Now())
+		err := draft.Disable(ended...)
+		return draft.Plan(), false, err
 	}
-	return state.PlanRestore(k.kept.Copy), nil
-}
-
-// doubt says why the copy must not restore the ledger, or is empty.
-func (k *keeper) doubt(now time.Time) string {
 	switch {
-	case k.contradicted:
-		return "the database has had another ledger since the copy was taken"
-	case now.Sub(k.kept.Confirmed) > maxCopyAge:
-		return "the copy is over an hour old"
+	case !k.gone(state), k.kept.TooOld():
+		return plan, false, nil
+	case time.Now().Before(k.notBefore):
+		return plan, false, &leak.Error{Cause: leak.ErrLedgerLost, Problem: "the ledger has vanished, and is about to be restored", Remedy: "try again"}
 	}
-	return ""
+	return state.PlanRestore(k.kept.Copy, live && k.witnessed), true, nil
 }
 
 // explain returns why a vanished ledger stays so, or nil.
 func (k *keeper) explain() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.kept == nil || k.doubt(time.Now()) == "" {
+	if k.kept == nil || !k.kept.TooOld() {
 		return nil
 	}
 	return &leak.Error{
-		Cause: leak.ErrLedgerLost, Problem: "the ledger has vanished, and is not restored because " + k.doubt(time.Now()),
+		Cause: leak.ErrLedgerLost, Problem: "the ledger has vanished, and is not restored because its copy is over an hour old",
 		Remedy: "apply a backup, or configure the settings again",
 	}
 }
 
-// flush saves the copy, if it has changed or is due.
-func (k *keeper) flush() error {
-	if k.save == nil {
-		return nil
-	}
+// flush sets aside the copies that were displaced, and then saves the present one, if
+// it has changed or is due.
+func (k *keeper) flush(ctx context.Context, log *slog.Logger) error {
 	k.saving.Lock()
 	defer k.saving.Unlock()
 	k.mu.Lock()
-	kept, contradicted := k.kept, k.contradicted
+	kept, displaced := k.kept, k.displaced
 	k.mu.Unlock()
-	if kept == nil {
+	for _, old := range displaced {
+		where := "nowhere"
+		if k.archive != nil {
+			var err error
+			if where, err = k.archive.SetAside(old); err != nil {
+				return fmt.Errorf("setting aside a copy of the ledger: %w", err)
+			}
+		}
+		log.WarnContext(ctx, "the ledger was replaced by one that lacks some of its settings or leaks", "old_copy", where)
+		k.mu.Lock()
+		k.displaced = k.displaced[1:]
+		k.mu.Unlock()
+	}
+	if k.archive == nil || kept == nil || kept.Equal(k.saved.Copy) && kept.Confirmed.Sub(k.saved.Confirmed) < resaveAfter {
 		return nil
 	}
-	next := *kept
-	if contradicted {
-		next.Confirmed = time.Time{} // so that it is not trusted after a restart either
-	}
-	unchanged := k.saved.Keys != nil && next.Equal(k.saved.Copy)
-	if unchanged && next.Confirmed.Sub(k.saved.Confirmed).Abs() < resaveAfter {
-		return nil
-	}
-	if err := k.save(next); err != nil {
+	if err := k.archive.Save(*kept); err != nil {
 		return fmt.Errorf("saving the copy of the ledger: %w", err)
 	}
-	k.saved = next
+	k.saved = *kept
 	return nil
 }
 
 // mendLedger commits what the keeper asks for, and reports whether there was anything.
 func (c *Call) mendLedger(ctx context.Context, state *planner.State) (bool, error) {
-	plan, err := c.keeper.mend(state, c.cfg.Owner)
+	plan, restores, err := c.keeper.mend(state, c.cfg.Owner, c.Live())
 	if err != nil || !plan.Writes() {
 		return false, err
 	}
@@ -185,7 +203,7 @@ func (c *Call) mendLedger(ctx context.Context, state *planner.State) (bool, erro
 		return false, err
 	}
 	outcome := plan.Outcome()
-	if state.Vanished() {
+	if restores {
 		c.cfg.Logger.WarnContext(ctx, "the ledger had vanished, and was restored from a copy")
 	}
 	for _, l := range outcome.Removed {

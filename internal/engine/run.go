@@ -35,7 +35,7 @@ func Run[T any](ctx context.Context, e Engine, loop pace.Loop[T], pass Pass[T]) 
 		if errors.Is(err, leak.ErrLedgerLost) {
 			err = cmp.Or(e.keeper.explain(), err)
 		}
-		return result, cmp.Or(err, e.keeper.flush())
+		return result, cmp.Or(err, e.keeper.flush(ctx, e.cfg.Logger))
 	}
 	return loop.Run(ctx)
 }
@@ -111,7 +111,7 @@ func (ls *listeners) take(l *listener) (concern planner.Concern) {
 	case <-l.changed:
 	default:
 	}
-	clear(ls.own) // a host does not monitor every row that we write
+	clear(ls.own) // or the counts of rows that the host does not monitor would grow for ever
 	concern, l.pending = l.pending, planner.Concern{}
 	return concern
 }

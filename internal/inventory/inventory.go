@@ -66,7 +66,7 @@ func Read(ctx context.Context, nb lifecycle.Transactor, m *lifecycle.Manager) (*
 		return nil, err
 	}
 	inv := &Inventory{cloud, m, map[string]bool{}, map[string]leak.Finding{}}
-	inv.addStrays(slices.Concat(leaks, state.SuspendedLeaks()))
+	inv.addStrays(slices.Concat(leaks, planner.LeaksOf(state.Suspended())))
 	for _, r := range state.Suspended() {
 		inv.suspended[r.Leak.SubnetID] = planner.SuspendedFinding(r)
 	}

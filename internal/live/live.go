@@ -173,7 +173,8 @@ func (v *View) catchUp(ctx context.Context) (*nb.Snapshot, error) {
 		f, loaded := v.feed, v.feed.loading == 0
 		v.mu.Unlock()
 
-		// This comes first even while loading, so that a server out of reach is an error.
+		// Only streams that have loaded hold back the answer, so until then this must be
+		// repeated. It is sent anyway, so that a server out of reach gives an error.
 		if _, err := v.db.Transact(ctx); err != nil {
 			return nil, err
 		}

@@ -56,6 +56,9 @@ func (a *Around) Next(rows *Snapshot) []ovsdb.Operation {
 		}
 	}
 	for _, port := range rows.Table(wire.RouterPort) {
+		if a.Covers(port.ExternalID("neutron:network_name")) { // even if nothing on the switch faces it
+			a.askForRouterOf(rows, RouterPort{port})
+		}
 		a.askForChildren(rows, port, "gateway_chassis", wire.GatewayChassis, gatewayChassisColumns)
 		a.askForChildren(rows, port, "ha_chassis_group", wire.HAGroup, []string{"ha_chassis"})
 		a.askForChildren(rows, first(rows.Children(port, "ha_chassis_group")), "ha_chassis", wire.HAChassis, haChassisColumns)
@@ -81,6 +84,7 @@ func (a *Around) askFirst(router string) {
 		name := NeutronPrefix + id
 		a.ask(wire.Switch, liveSwitchColumns, wire.Equal("name", name))
 		a.ask(wire.SwitchPort, liveSwitchPortColumns, wire.NotEqual("type", ""), wire.Includes("external_ids", wire.Pair("neutron:network_name", name)))
+		a.ask(wire.RouterPort, liveRouterPortColumns, wire.Includes("external_ids", wire.Pair("neutron:network_name", name)))
 		a.ask(wire.DHCP, dhcpColumns, wire.Includes("external_ids", wire.Pair("neutron:network_id", id)))
 
 		// Someone else's port may have the name that the network's link needs.
@@ -118,16 +122,20 @@ func (a *Around) askForChildren(rows *Snapshot, parent *Row, column, table strin
 	}
 }
 
-// askForRouterAt asks for the router that a switch port faces, and for its gateways.
+// askForRouterAt asks for the router that a switch port faces.
 func (a *Around) askForRouterAt(rows *Snapshot, p SwitchPort) {
-	if p.Type() != "router" || rows.IsOurs(p.Row) {
-		return
-	}
-	port := rows.Faces(p)
-	router := rows.RouterOf(port)
-	switch {
+	switch port := rows.Faces(p); {
+	case p.Type() != "router" || rows.IsOurs(p.Row):
 	case port.Row == nil:
 		a.ask(wire.RouterPort, liveRouterPortColumns, wire.Equal("name", p.Option(OptRouterPort)))
+	default:
+		a.askForRouterOf(rows, port)
+	}
+}
+
+// askForRouterOf asks for the router of a port, and for its gateways.
+func (a *Around) askForRouterOf(rows *Snapshot, port RouterPort) {
+	switch router := rows.RouterOf(port); {
 	case router.Row == nil:
 		a.ask(wire.Router, []string{"name", "enabled", "ports", "external_ids"}, wire.Includes("ports", wire.Refs(port.UUID())))
 	case router.UUID() != rows.bgp.UUID():

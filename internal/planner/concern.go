@@ -27,11 +27,12 @@ func (c Concern) None() bool { return !c.All && len(c.Subnets) == 0 }
 // Add widens c to cover another concern too.
 func (c *Concern) Add(other Concern) {
 	c.All, c.Topology = c.All || other.All, c.Topology || other.Topology
-	if c.All {
+	switch {
+	case c.All:
 		c.Subnets = nil
-	} else if c.Subnets == nil {
+	case c.Subnets == nil:
 		c.Subnets = maps.Clone(other.Subnets)
-	} else {
+	default:
 		maps.Copy(c.Subnets, other.Subnets)
 	}
 }

@@ -43,8 +43,12 @@ func (d *Draft) Apply(edit func(*leak.Settings), subnets []leak.Subnet) error {
 	}
 	// The leaks move first, so that the settings are held against where they end up.
 	subnets = slices.DeleteFunc(subnets, func(s leak.Subnet) bool {
-		if _, suspended := d.next.suspended.Get(s.ID); suspended && !s.CIDR.IsValid() {
-			return true // a subnet that is only an ID asks for no more than to stay suspended
+		// A dormant leak stays so if it is listed by its ID alone, or its switch is still gone.
+		if r, dormant := d.next.dormant(s.ID); dormant && (!s.CIDR.IsValid() || s.CIDR == r.Leak.CIDR && len(d.next.rows.Named(wire.Switch, s.Network.Switch)) == 0) {
+			if s.CIDR.IsValid() && !r.SuspendedAt.IsZero() {
+				d.warnings = append(d.warnings, SuspendedFinding(r))
+			}
+			return true
 		}
 		lacks := d.onlyLacksGateway(s)
 		if lacks {

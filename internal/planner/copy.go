@@ -20,7 +20,7 @@ import (
 // The danger is a copy that is behind, and so brings back a leak that has since ended.
 // Three things work against that. Rows that survive outrank the copy. Each record that
 // a copy brings back says so, which lets the holder of a later copy end it. And whoever
-// keeps a copy gives it up when the database contradicts it, or it grows old.
+// keeps a copy stops trusting it when it grows old, or the database has another ledger.
 type Copy struct {
 	Keys nb.Value // the ledger's external IDs
 	// BGPRouterUUID is the row that the leaks' routes were on.
@@ -54,6 +54,24 @@ func (c Copy) SameRow(other Copy) bool {
 	return c.Keys.Get(ledger.KeyUUID) == other.Keys.Get(ledger.KeyUUID)
 }
 
+// Covers reports whether c has the settings of another copy, and all of its subnets.
+func (c Copy) Covers(other Copy) bool {
+	return c.Keys.Get(ledger.KeySettings) == other.Keys.Get(ledger.KeySettings) && !slices.ContainsFunc(other.records(), func(pair nb.Pair) bool {
+		id, _ := subnetOfKey(pair.Key)
+		return !c.has(id)
+	})
+}
+
+// Blank reports whether the ledger has never held a leak or a setting. Any call that
+// fences makes such a ledger in a database that has none.
+func (c Copy) Blank() bool {
+	return c.Count() == 1 && len(c.records()) == 0 && c.Keys.Get(ledger.KeySettings) == ledger.EncodeSettings(leak.Settings{}, "")
+}
+
+func (c Copy) records() nb.Value {
+	return slices.Concat(c.Keys.Under(ledger.LeakPrefix), c.Keys.Under(ledger.SuspendedPrefix))
+}
+
 // Equal reports whether two copies are the same.
 func (c Copy) Equal(other Copy) bool {
 	return c.BGPRouterUUID == other.BGPRouterUUID && slices.Equal(c.Keys, other.Keys)
@@ -66,11 +84,8 @@ func (c Copy) has(subnetID string) bool {
 // Contents returns the settings and leaks that a copy holds.
 func (c Copy) Contents() (settings leak.Settings, active, suspended []leak.Leak, err error) {
 	settings, err = ledger.DecodeSettings(c.Keys.Get(ledger.KeySettings))
-	for _, pair := range c.Keys {
-		id, isRecord := subnetOfKey(pair.Key)
-		if !isRecord {
-			continue
-		}
+	for _, pair := range c.records() {
+		id, _ := subnetOfKey(pair.Key)
 		r, damage := ledger.DecodeRecord(id, pair.Value)
 		if err = cmp.Or(err, damage); r.SuspendedAt.IsZero() {
 			active = append(active, r.Leak)
@@ -98,14 +113,16 @@ func (s *State) AsLost() *State {
 // PlanRestore returns the transaction that puts a vanished ledger back from a copy. It
 // writes only the ledger. That then looks restored from a backup, so the next repair
 // pins each leak again or suspends it.
-func (s *State) PlanRestore(c Copy) Plan {
+//
+// witnessed says that the copy's holder saw every change until the one that took the ledger.
+func (s *State) PlanRestore(c Copy, witnessed bool) Plan {
 	keys := map[string]string{}
 	for _, pair := range c.Keys {
 		if _, isRecord := subnetOfKey(pair.Key); !isRecord && !strings.HasPrefix(pair.Key, ledger.QueuePrefix) {
 			keys[pair.Key] = pair.Value
 		}
 	}
-	records, doubts := s.recordsToRestore(c)
+	records, doubts := s.recordsToRestore(c, witnessed)
 	maps.Copy(keys, records)
 	if s.formatVersion("") == ledger.Version2 {
 		keys[ledger.KeyVersion] = ledger.Version2
@@ -125,27 +142,21 @@ func (s *State) PlanRestore(c Copy) Plan {
 
 // recordsToRestore returns the records that a restored ledger should have, by key, and
 // a warning for each of the copy's that it leaves out.
-func (s *State) recordsToRestore(c Copy) (records map[string]string, doubts finding.List) {
+func (s *State) recordsToRestore(c Copy, witnessed bool) (records map[string]string, doubts finding.List) {
 	records = map[string]string{}
 	s.records.Scan(func(id string, r *record) bool {
 		records[ledger.LeakPrefix+id] = r.text
 		return true
 	})
 
-	// A leak whose switch and BGP router are still the same rows, and whose route is
-	// gone, has probably been ended since the copy was taken. So may any suspended
-	// leak, if the routes show that the copy is behind, or someone has written since.
-	sameRouter := s.rows.BGPRouter().Row != nil && s.rows.BGPRouter().UUID() == c.BGPRouterUUID
-	behind := s.ledgerRow() != nil || slices.ContainsFunc(s.records.Keys(), func(id string) bool { return !c.has(id) })
-	for _, pair := range slices.Concat(c.Keys.Under(ledger.LeakPrefix), c.Keys.Under(ledger.SuspendedPrefix)) {
+	behind := s.showsBehind(c, witnessed)
+	for _, pair := range c.records() {
 		id, _ := subnetOfKey(pair.Key)
 		r, err := ledger.DecodeRecord(id, pair.Value)
 		if _, survives := s.suspended.Get(id); survives || s.record(id) != nil || err != nil {
 			continue
 		}
-		active := r.SuspendedAt.IsZero()
-		if ended := active && sameRouter && s.rows.Switch(r.SwitchUUID).Row != nil; ended || behind {
-			behind = true
+		if behind {
 			doubts.Add(leak.Code(leak.Reason(leak.ErrLedgerLost)), leak.Warning, id,
 				"it may have been ended since the copy of the ledger was taken, so it was not restored; leak %v again if it is wanted", r.Leak.CIDR)
 			continue
@@ -156,32 +167,37 @@ func (s *State) recordsToRestore(c Copy) (records map[string]string, doubts find
 	return records, doubts
 }
 
-// Overruled returns the subnets that an earlier copy brought back, though c shows that
-// they were ended. It also reports whether any record came from a copy earlier than c.
-func (s *State) Overruled(c Copy) (ids []string, fromEarlierCopy bool) {
-	if s.ledgerRow().ExternalID(ledger.KeyLineage) != c.Keys.Get(ledger.KeyLineage) {
-		return nil, false
+// showsBehind reports whether the rows suggest that leaks have changed since a copy was
+// taken. Any of its leaks that has no route may then have been ended.
+func (s *State) showsBehind(c Copy, witnessed bool) bool {
+	if s.ledgerRow() != nil || slices.ContainsFunc(s.records.Keys(), func(id string) bool { return !c.has(id) }) {
+		return true // someone has written since
 	}
-	judge := func(r ledger.Record) {
-		if earlier := r.RestoredFrom > 0 && r.RestoredFrom < c.Count(); earlier {
-			if fromEarlierCopy = true; !c.has(r.Leak.SubnetID) {
-				ids = append(ids, r.Leak.SubnetID)
-			}
-		}
+	if router := s.rows.BGPRouter(); witnessed || router.Row == nil || router.UUID() != c.BGPRouterUUID {
+		return false
 	}
-	for _, r := range s.records.Values() {
-		judge(r.Record)
-	}
-	for _, r := range s.Suspended() {
-		judge(r)
-	}
-	return ids, fromEarlierCopy
+	// Ending a leak takes its route, and leaves its switch and the BGP router.
+	return slices.ContainsFunc(c.Keys.Under(ledger.LeakPrefix), func(pair nb.Pair) bool {
+		id, _ := subnetOfKey(pair.Key)
+		r, _ := ledger.DecodeRecord(id, pair.Value)
+		return s.record(id) == nil && s.rows.Switch(r.SwitchUUID).Row != nil
+	})
 }
 
-// Overrule ends the leaks that [State.Overruled] finds, and takes the ledger's count past
-// the copy's, so that the ledger succeeds it.
-func (d *Draft) Overrule(c Copy) error {
-	ids, _ := d.next.Overruled(c)
-	d.countAbove = c.Count()
-	return d.Disable(ids...)
+// Overruled returns the subnets that an earlier copy brought back, though c shows that
+// they were ended.
+func (s *State) Overruled(c Copy) (ids []string) {
+	if s.ledgerRow().ExternalID(ledger.KeyLineage) != c.Keys.Get(ledger.KeyLineage) {
+		return nil
+	}
+	records := s.Suspended()
+	for _, r := range s.records.Values() {
+		records = append(records, r.Record)
+	}
+	for _, r := range records {
+		if r.RestoredFrom > 0 && r.RestoredFrom < c.Count() && !c.has(r.Leak.SubnetID) {
+			ids = append(ids, r.Leak.SubnetID)
+		}
+	}
+	return ids
 }

@@ -21,7 +21,6 @@ type Draft struct {
 	foundByName map[string]bool // the names of the switches that admission looked up
 	repairing   bool            // the plan must also look for rows that belong to no subnet
 	fence       bool
-	countAbove  int64 // a count that the ledger must pass: see [Draft.Overrule]
 	warnings    finding.List
 }
 

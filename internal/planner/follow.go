@@ -89,7 +89,7 @@ func subnetOfKey(key string) (id string, isRecord bool) {
 }
 
 // relations returns what a record depends on, as the keys of the index that leads from a
-// changed row back to subnets. A UUID, a name and an ID could only collide by wasting a look.
+// changed row back to subnets. If a name happens to equal an ID, a leak is looked at in vain.
 func relations(r ledger.Record) []string {
 	keys := []string{r.SwitchUUID, r.Leak.Switch, r.Leak.RouterID}
 	if r.Leak.GatewayLost {

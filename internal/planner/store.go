@@ -176,8 +176,8 @@ func (w *ledgerWriter) storeNewPins(row *nb.Row) {
 
 // sign gives the ledger a new revision, and keeps the other keys that describe it right.
 func (w *ledgerWriter) sign(row *nb.Row) {
-	if changes := len(w.keys)+len(w.dropped) > 0; changes || w.countAbove > 0 {
-		w.keys[ledger.KeyCount] = strconv.FormatInt(max(countOf(row.Get("external_ids")), w.countAbove)+1, 10)
+	if len(w.keys)+len(w.dropped) > 0 {
+		w.keys[ledger.KeyCount] = strconv.FormatInt(countOf(row.Get("external_ids"))+1, 10)
 	}
 	w.keys[ledger.KeyRevision] = wire.NewUUID()
 	for key, value := range map[string]string{

@@ -26,9 +26,28 @@ const suspension = 7 * 24 * time.Hour
 // Suspended returns the records of the suspended leaks, by ascending subnet ID.
 func (s *State) Suspended() []ledger.Record { return s.suspended.Values() }
 
-// SuspendedLeaks returns what those leaks last were.
-func (s *State) SuspendedLeaks() (leaks []leak.Leak) {
-	for _, r := range s.Suspended() {
+// Dormant returns the suspended records, and the dead ones, which the next repair will suspend.
+func (s *State) Dormant() []ledger.Record {
+	records := s.Suspended()
+	for _, id := range s.strays.Keys() {
+		if r := s.record(id); r != nil && r.dead {
+			records = append(records, r.Record)
+		}
+	}
+	return records
+}
+
+// dormant returns a subnet's record if that is suspended or dead.
+func (s *State) dormant(subnetID string) (ledger.Record, bool) {
+	if r := s.record(subnetID); r != nil && r.dead {
+		return r.Record, true
+	}
+	return s.suspended.Get(subnetID)
+}
+
+// LeaksOf returns what the leaks of some records last were.
+func LeaksOf(records []ledger.Record) (leaks []leak.Leak) {
+	for _, r := range records {
 		leaks = append(leaks, r.Leak)
 	}
 	return leaks
@@ -89,15 +108,15 @@ func (d *Draft) Suspend(subnetID string) {
 	d.warnings = append(d.warnings, SuspendedFinding(r))
 }
 
-// Resume admits suspended leaks again, each for its old owner. They are of one network,
-// which the settings may admit only whole. Those that are refused stay suspended, with
+// Resume admits dormant leaks again, each for its old owner. They are of one network,
+// which the settings may admit only whole. Those that are refused stay dormant, with
 // a warning.
 func (d *Draft) Resume(subnets ...leak.Subnet) {
 	old := map[string]ledger.Record{}
 	subnets = slices.DeleteFunc(slices.Clone(subnets), func(s leak.Subnet) bool {
-		r, suspended := d.next.suspended.Get(s.ID)
+		r, dormant := d.next.dormant(s.ID)
 		old[s.ID] = r
-		return !suspended || d.expired(r)
+		return !dormant || d.expired(r)
 	})
 	togetherRefused := d.admit(subnets...) != nil
 	for _, s := range subnets {
@@ -113,7 +132,9 @@ func (d *Draft) Resume(subnets ...leak.Subnet) {
 	}
 }
 
-func (d *Draft) expired(r ledger.Record) bool { return d.now.Sub(r.SuspendedAt) > suspension }
+func (d *Draft) expired(r ledger.Record) bool {
+	return !r.SuspendedAt.IsZero() && d.now.Sub(r.SuspendedAt) > suspension
+}
 
 // expire ends the suspended leaks that match, and have been kept long enough.
 func (d *Draft) expire(match func(leak.Leak) bool) {

@@ -21,7 +21,7 @@ type Cloud struct {
 	Owner string
 	// Leaks are the present ones, of every owner.
 	Leaks []leak.Leak
-	// Suspended are the suspended ones.
+	// Suspended are those that are suspended, or whose switch is gone so that they will be.
 	Suspended []leak.Leak
 	// Candidates returns a subnet as it would be leaked through each of its
 	// routers, the best first, and nothing for an unknown subnet.
@@ -73,7 +73,7 @@ func (f File) Resolve(c Cloud) *Resolution {
 		}
 		err := r.add(c, e, l)
 		if was, isSuspended := suspended[e.Subnet]; err != nil && isSuspended && e.CIDR == was.CIDR {
-			r.staying[was.SubnetID], r.Subnets = true, append(r.Subnets, leak.Subnet{ID: was.SubnetID}) // an ID alone asks for no more
+			r.staying[was.SubnetID], r.Subnets = true, append(r.Subnets, leak.Subnet{ID: was.SubnetID}) // with only an ID, Apply keeps its record
 			r.warn(leak.Suspended, e.Subnet, "its switch or router has not returned, so it stays suspended")
 		} else if err != nil {
 			r.Refusals = append(r.Refusals, Refusal{Line: e.Line, Subnet: e.Subnet, Err: err})

@@ -81,7 +81,7 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	if cfg.StateFile != "" {
-		engine.Of(manager).Keep(cfg.saved, cfg.stateFile().Save)
+		engine.Of(manager).Keep(cfg.stateFile(), cfg.saved)
 	}
 	defer engine.Of(manager).Follow(live.VMAddresses)() // from the first request, and until the last
 	api, err := newAPI(cfg, manager)

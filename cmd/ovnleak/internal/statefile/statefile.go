@@ -60,6 +60,12 @@ func (f File) CheckWritable() error {
 	return pending.Cleanup()
 }
 
+// SetAside saves a copy beside the file, under a name that says when it was last right.
+func (f File) SetAside(kept engine.Kept) (path string, err error) {
+	f.Path = fmt.Sprintf("%s.%s-%d", f.Path, kept.Confirmed.UTC().Format("20060102T150405Z"), kept.Count())
+	return f.Path, f.Save(kept)
+}
+
 // Save replaces the file in one step, so that a crash leaves the old copy or the new.
 func (f File) Save(kept engine.Kept) error {
 	c := content{version, f.Router, kept.BGPRouterUUID, kept.Confirmed.UTC(), make(map[string]string, len(kept.Keys))}
