@@ -33,7 +33,7 @@ func reportOf(group int, res lifecycle.Result) report {
 // transition is the step of a write that was not refused.
 func transition(group int, what string, res lifecycle.Result, err error, effect func(state) (state, bool)) step {
 	r := reportOf(group, res)
-	return step{group, fmt.Sprintf("%s: %v, error %v", what, r, err), func(s state) []state {
+	return step{group: group, text: fmt.Sprintf("%s: %v, error %v", what, r, err), mayLag: r == report{}, changes: r != report{}, next: func(s state) []state {
 		next, ok := effect(s)
 		if !ok || unknown(err) {
 			return next.provided(ok)
@@ -44,7 +44,7 @@ func transition(group int, what string, res lifecycle.Result, err error, effect 
 
 // observation is a step that changes nothing.
 func observation(group int, text string, holds func(state) bool) step {
-	return step{group, text, func(s state) []state { return s.provided(holds(s)) }}
+	return step{group: group, text: text, mayLag: true, next: func(s state) []state { return s.provided(holds(s)) }}
 }
 
 // refusal is the step of a call that was refused: the reason must be true.
@@ -71,7 +71,9 @@ func admission(r *replica, group int, want placement, res lifecycle.Result, err 
 }
 
 func removal(group int, what string, res lifecycle.Result, err error, match func(int, slot) bool) ([]step, error) {
-	return []step{transition(group, what, res, err, func(s state) (state, bool) { return s.remove(match), true })}, err
+	st := transition(group, what, res, err, func(s state) (state, bool) { return s.remove(match), true })
+	st.mayLag = false // it always commits a fence
+	return []step{st}, err
 }
 
 func enable(group int, want placement) call {
@@ -141,15 +143,20 @@ var list = call{"Leaks", false, func(ctx context.Context, r *replica) (steps []s
 
 // upkeep is a write that may change rows, and no leak.
 func upkeep(method string, do func(context.Context, *replica) (lifecycle.Result, error)) call {
-	return call{method, true, func(ctx context.Context, r *replica) (steps []step, _ error) {
+	return call{method, true, func(ctx context.Context, r *replica) ([]step, error) {
 		res, err := do(ctx, r)
-		for group := range groups {
-			if !unknown(err) {
-				steps = append(steps, transition(group, method, res, err, func(s state) (state, bool) { return s, true }))
-			}
+		if unknown(err) {
+			return nil, err
 		}
-		return steps, err
+		return upkeepSteps(method, res), err
 	}}
+}
+
+func upkeepSteps(method string, res lifecycle.Result) (steps []step) {
+	for group := range groups {
+		steps = append(steps, transition(group, method, res, nil, func(s state) (state, bool) { return s, true }))
+	}
+	return steps
 }
 
 var repair = upkeep("Repair", func(ctx context.Context, r *replica) (lifecycle.Result, error) { return r.Repair(ctx) })
@@ -201,7 +208,7 @@ func knownSync(group int, owner string, want placement, res lifecycle.Result) []
 
 // unknownSync may have refused any of the subnets, for we never heard.
 func unknownSync(group int, owner string, want placement) step {
-	return step{group, fmt.Sprint(owner, " may sync to ", want), func(s state) (states []state) {
+	return step{group: group, text: fmt.Sprint(owner, " may sync to ", want), next: func(s state) (states []state) {
 		for refusals := range 1 << subnets {
 			admitted := want
 			for i := range subnets {

@@ -19,8 +19,9 @@ var (
 
 const (
 	managers   = 8
-	crowdCalls = 100  // in a round of all the managers at once
-	fewCalls   = 50   // in any other round
+	crowdCalls = 100 // in a round of all the managers at once
+	fewCalls   = 50  // in any other round
+	cycleCalls = crowdCalls + 3*fewCalls
 	spareCalls = 4000 // how much longer a run may go on for what has not yet happened
 )
 
@@ -29,6 +30,8 @@ var required = []string{
 	"call: Enable", "call: Disable", "call: Reconcile", "call: Handle", "call: Sync",
 	"call: Repair", "call: Configure", "call: Check", "call: Lookup", "call: Leaks",
 	"fault: leader killed as a write arrived", "fault: leader resigned", "fault: routes wiped", "fault: switch deleted",
+	"fault: switch rebuilt", "fault: backup restored", "at a backup: leak with an interface", "at a backup: leak without an interface",
+	"live: pass that wrote", "live: call that changed a leak", "relay: call that changed a leak",
 	"fault: " + string(cutAny), "fault: " + string(cutBefore),
 	"fate: " + string(cutAfter) + ", committed",
 	"fate: " + string(cutAndLag) + ", committed",
@@ -41,14 +44,20 @@ func TestManagersSurviveFaults(t *testing.T) {
 	w := newWorld(t, 3, managers, intact)
 	rng := rand.New(rand.NewPCG(*seed, 0))
 	calls := 0
-	for len(w.violations) == 0 && (calls < *minCalls || len(w.tally.lacks(required)) > 0 && calls < *minCalls+spareCalls) {
-		w.storm(rng, w.replicas, managers, crowdCalls, w.killLeader, w.resign)
+	for !w.violated() && (calls < *minCalls || len(w.tally.lacks(required)) > 0 && calls < *minCalls+spareCalls) {
+		crowd := round{replicas: w.replicas, atOnce: managers, calls: crowdCalls, blows: []func(){w.killLeader, w.resign}}
+		pairs := round{replicas: w.replicas, atOnce: 2, calls: fewCalls}
+		// Live managers mend damage at once, so the others meet it mostly in rounds without them.
+		crowd.live = calls/cycleCalls%2 == 0
+		pairs.live = !crowd.live
+		w.storm(rng, crowd)
 		// A crowd soon queues, and keeps its caches fresh. Two at a time race, with
 		// caches that went stale while they rested.
-		w.storm(rng, w.replicas, 2, fewCalls)
+		w.storm(rng, pairs)
 		// With nobody else to change the revision, only a fence stops a delayed write.
-		w.storm(rng, w.replicas[rng.IntN(managers):][:1], 1, fewCalls)
-		calls += crowdCalls + 2*fewCalls
+		w.storm(rng, round{replicas: w.replicas[rng.IntN(managers):][:1], atOnce: 1, calls: fewCalls})
+		w.storm(rng, round{replicas: w.replicas, atOnce: 3, calls: fewCalls, live: pairs.live, restores: true})
+		calls += cycleCalls
 	}
 	checking := time.Now()
 	for broken, how := range w.verdict() {
@@ -61,9 +70,26 @@ func TestManagersSurviveFaults(t *testing.T) {
 	}
 }
 
-// storm has the replicas make n random calls, atOnce at a time, and then settles.
-// Each blow falls once. Faults are paced by calls, so a slow machine sees as many.
-func (w *world) storm(rng *rand.Rand, replicas []*replica, atOnce, n int, blows ...func()) {
+// round is some random calls, and the faults that they meet.
+type round struct {
+	replicas      []*replica
+	calls, atOnce int
+	blows         []func() // each falls once
+	live          bool     // the replicas that can follow the database do
+	// restores takes a backup, and restores it some calls later. No switch goes meanwhile:
+	// until a restored ledger is written, it cannot tell a switch from its successor.
+	restores bool
+}
+
+// storm plays a round, and then settles. Faults are paced by calls, so a slow
+// machine sees as many.
+func (w *world) storm(rng *rand.Rand, plan round) {
+	replicas, atOnce, n := plan.replicas, plan.atOnce, plan.calls
+	stopLoops := func() {}
+	if plan.live {
+		stopLoops = w.startLoops()
+		defer stopLoops()
+	}
 	type job struct {
 		call
 		cut
@@ -94,14 +120,26 @@ func (w *world) storm(rng *rand.Rand, replicas []*replica, atOnce, n int, blows 
 
 	schedule := make([][]func(), n)
 	at := func(call int, fault func()) { schedule[min(call, n-1)] = append(schedule[min(call, n-1)], fault) }
-	for _, blow := range blows {
+	for _, blow := range plan.blows {
 		at(n/4+rng.IntN(n/2), blow)
 	}
 	for i := 0; i < n; i += 25 {
 		group, sw, deleted := rng.IntN(groups), 1+rng.IntN(switches), i+rng.IntN(10)
-		at(deleted, func() { w.outsider.deleteSwitch(group, sw) })
-		at(deleted+rng.IntN(15), func() { w.outsider.createSwitch(group, sw) })
+		switch {
+		case plan.restores:
+		case rng.IntN(3) == 0:
+			at(deleted, func() { w.outsider.rebuildSwitch(group, sw) })
+		default:
+			at(deleted, func() { w.outsider.deleteSwitch(group, sw) })
+			at(deleted+rng.IntN(15), func() { w.outsider.createSwitch(group, sw) })
+		}
 		at(i+rng.IntN(25), w.outsider.wipeRoutes)
+	}
+	if plan.restores {
+		var backup string
+		taken := rng.IntN(n / 2)
+		at(taken, func() { backup = w.outsider.backUp() })
+		at(taken+rng.IntN(n/2), func() { w.outsider.restore(backup) })
 	}
 	for i, faults := range schedule {
 		j := job{call: randomCall(rng)}
@@ -117,6 +155,10 @@ func (w *world) storm(rng *rand.Rand, replicas []*replica, atOnce, n int, blows 
 		}
 	}
 	finish()
+	if plan.live {
+		w.awaitRepaired()
+	}
+	stopLoops()
 	w.settle()
 }
 

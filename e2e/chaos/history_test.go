@@ -18,6 +18,10 @@ type step struct {
 	// next returns the states that the step can lead to: none, if the call could
 	// not have answered as it did.
 	next func(state) []state
+	// mayLag says that the call may have committed nothing for this step, so that a
+	// relay may have answered from its own rows.
+	mayLag  bool
+	changes bool // the call says that it changed a leak
 }
 
 // history holds the steps of all calls, with their times.
@@ -47,6 +51,13 @@ var specification = porcupine.NondeterministicModel{
 		}
 		return to
 	},
+}
+
+// addToAll records a step in every group.
+func (h *history) addToAll(began time.Time, text string, next func(state) []state) {
+	for group := range groups {
+		h.add(began, step{group: group, text: text, next: next})
+	}
 }
 
 // check returns an error unless a group's history is shown to be linearizable.

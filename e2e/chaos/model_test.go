@@ -32,6 +32,10 @@ var collide = func() (pairs [subnets][subnets]bool) {
 	return pairs
 }()
 
+// attached reports whether the tenant's router has an interface for a subnet on a
+// switch. The second switch of a group has none for IPv4.
+func attached(subnet, sw int) bool { return sw == 1 || cidr(0, subnet).Addr().Is6() }
+
 func subnetID(group, subnet int) string { return fmt.Sprintf("g%d-s%d", group, subnet) }
 func switchName(group, sw int) string   { return fmt.Sprintf("g%d-n%d", group, sw) }
 
@@ -96,6 +100,9 @@ type state struct {
 	ended table // leaks that went with their switch, and that no call has reported yet
 	gone  [switches + 1]bool
 
+	suspended table // leaks that went with their switch, and that no call has ended or admitted since
+	backup    struct{ leaks, suspended table }
+
 	fences [managers]int // by manager: writes from before its nth fence can no longer commit
 }
 
@@ -116,7 +123,7 @@ func (s state) admit(owner string, want placement) (state, bool) {
 		case s.gone[sw] || s.overlapped(i):
 			return s, false
 		case s.leaks[i].sw == 0:
-			s.leaks[i], s.ended[i] = slot{sw, owner}, slot{}
+			s.leaks[i], s.ended[i], s.suspended[i] = slot{sw, owner}, slot{}, slot{}
 		default:
 			s.leaks[i].sw = sw
 		}
@@ -128,6 +135,9 @@ func (s state) remove(match func(subnet int, l slot) bool) state {
 	for i, l := range s.leaks {
 		if match(i, l) {
 			s.leaks[i] = slot{}
+		}
+		if match(i, s.suspended[i]) {
+			s.suspended[i] = slot{}
 		}
 	}
 	return s
@@ -152,12 +162,31 @@ func (s state) sync(owner string, want placement) (_ state, refused [subnets]boo
 
 func (s state) deleteSwitch(sw int) state {
 	s.gone[sw] = true
+	return s.suspend(func(_ int, l slot) bool { return l.sw == sw })
+}
+
+func (s state) createSwitch(sw int) state {
+	s.gone[sw] = false
+	return s
+}
+
+func (s state) suspend(match func(subnet int, l slot) bool) state {
 	for i, l := range s.leaks {
-		if l.sw == sw {
-			s.leaks[i], s.ended[i] = slot{}, l
+		if l.sw != 0 && match(i, l) {
+			s.leaks[i], s.ended[i], s.suspended[i] = slot{}, l, l
 		}
 	}
 	return s
+}
+
+func (s state) backUp() state {
+	s.backup.leaks, s.backup.suspended = s.leaks, s.suspended
+	return s
+}
+
+func (s state) restore() state {
+	s.leaks, s.suspended, s.ended = s.backup.leaks, s.backup.suspended, table{}
+	return s.suspend(func(i int, l slot) bool { return !attached(i, l.sw) })
 }
 
 // becomes returns next if r is a true account of the way there, and else nothing.

@@ -3,6 +3,7 @@ package chaos
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -55,6 +56,19 @@ func (w *world) newOutsider(address string) *outsider {
 		insert(wire.RouterPort, ovsdb.Row{"name": elsewhere, "mac": "02:00:00:00:00:02"}))
 	insert(wire.Router, ovsdb.Row{"name": "another", "static_routes": wire.Refs(route(cidr(0, 0).String(), nil), route(cidr(0, 1).String(), another))})
 	insert(wire.AddressSet, ovsdb.Row{"name": ledger.Name("another"), "external_ids": wire.Pair(ledger.KeyVersion, ledger.Version1)})
+	tenantPorts := []string{insert(wire.RouterPort, ovsdb.Row{"name": "tenant-gw", "mac": "02:00:00:00:00:03", "networks": wire.Set("203.0.113.10/24", "2001:db8::10/64")})}
+	for group := range groups {
+		for sw := 1; sw <= switches; sw++ {
+			var networks []string
+			for i := range subnets {
+				if p := cidr(group, i); attached(i, sw) {
+					networks = append(networks, netip.PrefixFrom(p.Addr().Next(), p.Bits()).String())
+				}
+			}
+			tenantPorts = append(tenantPorts, insert(wire.RouterPort, ovsdb.Row{"name": interfaceName(group, sw), "mac": "02:00:00:00:00:04", "networks": wire.Set(networks...)}))
+		}
+	}
+	insert(wire.Router, ovsdb.Row{"name": "tenant", "ports": wire.Refs(tenantPorts...)})
 	insert(wire.Global, ovsdb.Row{"nb_cfg": 0})
 	o.edit(append(ops, wire.Insert(wire.Router, o.router, ovsdb.Row{
 		"name": bgpRouter, "ports": ports, "static_routes": wire.Refs(o.routes...), "options": wire.Pair("dynamic-routing", "true"),
@@ -110,21 +124,40 @@ func (o *outsider) wipeRoutes() {
 	o.world.tally.count("fault", "routes wiped")
 }
 
-func (o *outsider) createSwitch(group, sw int) {
-	name, port, began := switchName(group, sw), wire.NewUUID(), time.Now()
+func interfaceName(group, sw int) string { return "tenant-" + switchName(group, sw) }
+
+func (o *outsider) switchInserts(group, sw int) []ovsdb.Operation {
+	name, vm, peer := switchName(group, sw), wire.NewUUID(), wire.NewUUID()
 	o.switches[name] = wire.NewUUID()
-	o.edit(
-		wire.Insert(wire.SwitchPort, port, ovsdb.Row{"name": "vm-" + name}),
-		wire.Insert(wire.Switch, o.switches[name], ovsdb.Row{"name": name, "ports": wire.Refs(port)}))
-	o.world.history.add(began, step{group, "create " + name, func(s state) []state {
-		s.gone[sw] = false
-		return []state{s}
-	}})
+	return []ovsdb.Operation{
+		wire.Insert(wire.SwitchPort, vm, ovsdb.Row{"name": "vm-" + name}),
+		wire.Insert(wire.SwitchPort, peer, ovsdb.Row{"name": "peer-" + name, "type": "router", "options": wire.Pair("router-port", interfaceName(group, sw))}),
+		wire.Insert(wire.Switch, o.switches[name], ovsdb.Row{"name": name, "ports": wire.Refs(vm, peer)}),
+	}
+}
+
+func (o *outsider) switchDelete(group, sw int) []ovsdb.Operation {
+	return []ovsdb.Operation{{Op: ovsdb.OperationDelete, Table: wire.Switch, Where: []ovsdb.Condition{wire.Is(o.switches[switchName(group, sw)])}}}
+}
+
+// editSwitch commits an edit, and records its effect on the switch's group.
+func (o *outsider) editSwitch(what string, group, sw int, ops []ovsdb.Operation, effect func(state, int) state) {
+	began := time.Now()
+	o.edit(ops...)
+	o.world.history.add(began, step{group: group, text: switchName(group, sw) + " " + what, next: func(s state) []state { return []state{effect(s, sw)} }})
+	o.world.tally.count("fault", "switch "+what)
+}
+
+func (o *outsider) createSwitch(group, sw int) {
+	o.editSwitch("created", group, sw, o.switchInserts(group, sw), state.createSwitch)
 }
 
 func (o *outsider) deleteSwitch(group, sw int) {
-	name, began := switchName(group, sw), time.Now()
-	o.edit(ovsdb.Operation{Op: ovsdb.OperationDelete, Table: wire.Switch, Where: []ovsdb.Condition{wire.Is(o.switches[name])}})
-	o.world.history.add(began, step{group, "delete " + name, func(s state) []state { return []state{s.deleteSwitch(sw)} }})
-	o.world.tally.count("fault", "switch deleted")
+	o.editSwitch("deleted", group, sw, o.switchDelete(group, sw), state.deleteSwitch)
+}
+
+// rebuildSwitch replaces a switch in one transaction, so that its name is never missing.
+func (o *outsider) rebuildSwitch(group, sw int) {
+	ops := o.switchDelete(group, sw)
+	o.editSwitch("rebuilt", group, sw, append(ops, o.switchInserts(group, sw)...), func(s state, sw int) state { return s.deleteSwitch(sw).createSwitch(sw) })
 }

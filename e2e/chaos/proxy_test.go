@@ -32,7 +32,7 @@ const (
 
 var cuts = []cut{cutAny, cutBefore, cutAfter, cutAndLag, cutAndHold}
 
-// proxy is one manager's network: a unix socket for each member of the cluster.
+// proxy is one manager's network: a unix socket for each server that it may use.
 type proxy struct {
 	address string
 	world   *world
@@ -57,11 +57,11 @@ func (r request) commits() bool {
 	return r.has(`"op":"wait"`) && (r.has(`"op":"mutate"`) || r.has(`"op":"insert"`))
 }
 
-func (w *world) newProxy() *proxy {
+func (w *world) newProxy(servers []*lab.Server) *proxy {
 	t, p := w.t, &proxy{world: w, delayed: map[cut][]request{}}
 	dir := lab.SocketDir(t)
 	var addresses []string
-	for i, m := range w.members {
+	for i, m := range servers {
 		l, err := net.Listen("unix", filepath.Join(dir, fmt.Sprint(i)))
 		require.NoError(t, err)
 		t.Cleanup(func() { l.Close() })
@@ -137,11 +137,18 @@ func (p *proxy) intercept(r request) cut {
 	return c
 }
 
-// release delivers the requests that a cut delayed, and returns how many committed.
-func (p *proxy) release(c cut) (committed int) {
+// count returns how many requests a cut has delayed.
+func (p *proxy) count(c cut) int {
 	p.mu.Lock()
-	requests := p.delayed[c]
-	delete(p.delayed, c)
+	defer p.mu.Unlock()
+	return len(p.delayed[c])
+}
+
+// release delivers the first n requests that a cut delayed, and returns how many committed.
+func (p *proxy) release(c cut, n int) (committed int) {
+	p.mu.Lock()
+	requests := p.delayed[c][:n]
+	p.delayed[c] = p.delayed[c][n:]
 	p.mu.Unlock()
 	for _, r := range requests {
 		if p.deliver(c, r) {

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
@@ -20,12 +21,13 @@ import (
 
 // snapshot is the database at one moment. It is read without a manager's help.
 type snapshot struct {
-	rows     map[string][]wire.Row // by table
-	ours     map[string]bool       // the UUIDs of the managers' rows
-	parents  map[string]string     // the name of the router or switch that holds a row
-	settings leak.Settings
-	live     []leak.Leak
-	ended    []leak.Leak // still on record, though their switch is gone
+	rows      map[string][]wire.Row // by table
+	ours      map[string]bool       // the UUIDs of the managers' rows
+	parents   map[string]string     // the name of the router or switch that holds a row
+	settings  leak.Settings
+	live      []leak.Leak
+	ended     []leak.Leak // still on record, though their switch is gone
+	suspended []leak.Leak
 }
 
 func (w *world) snapshot() *snapshot {
@@ -54,6 +56,10 @@ func (w *world) snapshot() *snapshot {
 		var err error
 		if id, ok := strings.CutPrefix(key, ledger.LeakPrefix); ok {
 			err = s.addRecord(id, text)
+		} else if id, ok := strings.CutPrefix(key, ledger.SuspendedPrefix); ok {
+			var r ledger.Record
+			r, err = ledger.DecodeRecord(id, text)
+			s.suspended = append(s.suspended, r.Leak)
 		} else if key == ledger.KeySettings {
 			s.settings, err = ledger.DecodeSettings(text)
 		}
@@ -125,9 +131,23 @@ func (s *snapshot) selectForeign(_ context.Context, selects ...ovsdb.Operation) 
 	return results, nil
 }
 
-// inspectRepaired also checks that the managers' rows are those of the leaks.
+// inspectRepaired also checks that the managers' rows are those of the leaks, and
+// records which leaks are suspended.
 func (w *world) inspectRepaired() {
-	s := w.inspect()
+	began, s := time.Now(), w.inspect()
+	for broken, how := range s.faults() {
+		w.violate(broken, "%s", how)
+	}
+	for group := range groups {
+		got := tableOf(group, s.suspended...)
+		w.history.add(began, observation(group, fmt.Sprint("suspended: ", got), func(s state) bool { return s.suspended == got }))
+	}
+	w.tally.count("check", "snapshots after a repair")
+}
+
+// faults returns what a repair should have put right.
+func (s *snapshot) faults() map[rule]string {
+	faults := map[rule]string{}
 	want, got := map[string]int{}, map[string]int{}
 	for _, l := range s.live {
 		want[fmt.Sprint("route ", l.CIDR, " via ", l.NextHop, " on ", bgpRouter)] = 1
@@ -147,13 +167,13 @@ func (w *world) inspectRepaired() {
 	}
 	for row := range want {
 		if got[row] == 0 {
-			w.violate(missingRow, "there is no %s", row)
+			faults[missingRow] = "there is no " + row
 		}
 	}
 	for row, n := range got {
 		if n > want[row] {
-			w.violate(strayRow, "no leak needs the %s", row)
+			faults[strayRow] = "no leak needs the " + row
 		}
 	}
-	w.tally.count("check", "snapshots after a repair")
+	return faults
 }

@@ -64,6 +64,31 @@ var withoutFence = dropping(func(op ovsdb.Operation) bool {
 	return op.Table == wire.AddressSet && len(op.Mutations) > 0 && !strings.Contains(fmt.Sprint(op.Mutations), ledger.LeakPrefix)
 })
 
+// withoutKeys writes no key of the ledger that has a prefix.
+func withoutKeys(prefix string) sabotage {
+	return rewriting(func(op ovsdb.Operation) ovsdb.Operation { return dropKeys(op, prefix) })
+}
+
+// withoutNewPins writes no record along with the ledger's new UUID.
+var withoutNewPins = rewriting(func(op ovsdb.Operation) ovsdb.Operation {
+	if !strings.Contains(fmt.Sprint(op.Mutations), ledger.KeyUUID+":") {
+		return op
+	}
+	return dropKeys(op, ledger.LeakPrefix)
+})
+
+func dropKeys(op ovsdb.Operation, prefix string) ovsdb.Operation {
+	op.Mutations = slices.Clone(op.Mutations)
+	for i, m := range op.Mutations {
+		if pairs, isMap := m.Value.(ovsdb.OvsMap); isMap && m.Mutator == ovsdb.MutateOperationInsert {
+			kept := maps.Clone(pairs.GoMap)
+			maps.DeleteFunc(kept, func(key, _ any) bool { return strings.HasPrefix(key.(string), prefix) })
+			op.Mutations[i].Value = ovsdb.OvsMap{GoMap: kept}
+		}
+	}
+	return op
+}
+
 // overwritingRoutes sets the router's routes where it should add to them.
 var overwritingRoutes = rewriting(func(op ovsdb.Operation) ovsdb.Operation {
 	if len(op.Mutations) == 1 && op.Mutations[0].Column == "static_routes" && op.Mutations[0].Mutator == ovsdb.MutateOperationInsert {
@@ -106,6 +131,17 @@ func TestTheChecksCanFail(t *testing.T) {
 			w.succeed(a, disable(0, 1))
 		}, []rule{lateCommit, notLinearizable}},
 
+		"a restore's new pins are not stored": {withoutNewPins, func(w *world, a, _ *replica) {
+			w.succeed(a, enable(0, placement{1: 1}))
+			w.outsider.restore(w.outsider.backUp())
+			w.succeed(a, repair)
+		}, []rule{notLinearizable}},
+
+		"a suspended leak is forgotten": {withoutKeys(ledger.SuspendedPrefix), func(w *world, a, _ *replica) {
+			w.succeed(a, narrow)
+			w.outsider.rebuildSwitch(0, 2)
+		}, []rule{notLinearizable}},
+
 		"a link is not made": {withoutMutations(wire.Switch, ovsdb.MutateOperationInsert), func(w *world, a, _ *replica) {
 			w.succeed(a, narrow)
 		}, []rule{missingRow}},
@@ -144,10 +180,10 @@ func (w *world) succeed(r *replica, calls ...call) {
 
 // The random calls collide often enough to need the guard, with no story to help.
 func TestRandomCallsNeedTheRevisionGuard(t *testing.T) {
-	w := newWorld(t, 1, managers, withoutGuardsOn(wire.AddressSet))
+	w := newWorld(t, 1, firstRelayed, withoutGuardsOn(wire.AddressSet))
 	rng := rand.New(rand.NewPCG(*seed, 0))
 	for calls := 0; calls < spareCalls && w.verdict()[notLinearizable] == ""; calls += fewCalls {
-		w.storm(rng, w.replicas, 2, fewCalls)
+		w.storm(rng, round{replicas: w.replicas[:firstRelayed], atOnce: 2, calls: fewCalls})
 	}
 	assert.Contains(t, w.violations[notLinearizable], "no order explains")
 }

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ovnleak/ovnleak/internal/lab"
+	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
@@ -29,6 +30,8 @@ const (
 	overlapping     rule = "overlapping leaks"
 	missingRow      rule = "leak without its rows after a repair"
 	strayRow        rule = "row without a leak after a repair"
+	unrepaired      rule = "live managers left the rows wrong"
+	relayStuck      rule = "relay never caught up"
 	foreignRow      rule = "foreign row touched"
 	lateCommit      rule = "late commit"
 	oddError        rule = "unexpected error"
@@ -38,6 +41,7 @@ const (
 type world struct {
 	t        *testing.T
 	members  []*lab.Server
+	relay    *relay // nil unless some replica uses it
 	replicas []*replica
 	outsider *outsider
 	history  *history
@@ -47,6 +51,13 @@ type world struct {
 
 	mu         sync.Mutex
 	violations map[rule]string // the first of each
+}
+
+// relay is a server that copies the cluster's rows, and forwards writes to it.
+type relay struct {
+	*lab.Server
+	conn    *ovsclient.Conn
+	current time.Time // it has every change from before this
 }
 
 // newWorld must have the process to itself until t ends, when it counts any new
@@ -69,6 +80,11 @@ func newWorld(t *testing.T, servers, replicas int, tamper sabotage) *world {
 		addresses = append(addresses, m.Address)
 	}
 	w.outsider = w.newOutsider(strings.Join(addresses, ","))
+	if replicas > firstRelayed {
+		server := lab.StartRelay(t, strings.Join(addresses, ","))
+		w.relay = &relay{Server: server, conn: w.dial(server.Address)}
+		w.awaitRelay()
+	}
 	for i := range replicas {
 		w.replicas = append(w.replicas, w.newReplica(i, tamper))
 	}
@@ -90,6 +106,44 @@ func (w *world) violate(r rule, format string, args ...any) {
 	}
 }
 
+func (w *world) violated() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.violations) > 0
+}
+
+// await polls until nothing is wrong. If that takes too long, a rule is broken.
+func (w *world) await(r rule, wrong func() string) {
+	tick := time.NewTicker(10 * time.Millisecond)
+	defer tick.Stop()
+	for deadline := time.Now().Add(patience); ; <-tick.C {
+		how := wrong()
+		if how == "" {
+			return
+		}
+		if time.Now().After(deadline) {
+			w.violate(r, "%s", how)
+			return
+		}
+	}
+}
+
+// awaitRelay waits until the relay has a new edit, and so all that came before.
+func (w *world) awaitRelay() {
+	began := time.Now()
+	w.outsider.edit()
+	w.await(relayStuck, func() string {
+		ctx, cancel := context.WithTimeout(w.t.Context(), callTimeout)
+		defer cancel()
+		results, err := w.relay.conn.Transact(ctx, wire.Select(wire.Global, nil, wire.Equal("nb_cfg", w.outsider.edits)))
+		if err != nil || len(results[0].Rows) == 0 {
+			return fmt.Sprintf("it lacks edit %d: %v", w.outsider.edits, err)
+		}
+		return ""
+	})
+	w.relay.current = began
+}
+
 // settle ends every doubt, repairs, and checks the rows. No call may be under way.
 func (w *world) settle() {
 	for _, r := range w.replicas {
@@ -101,6 +155,9 @@ func (w *world) settle() {
 	w.inspectRepaired()
 	if err := w.replicas[0].insist(list); err != nil {
 		w.violate(oddError, "Leaks: %v", err)
+	}
+	if w.relay != nil {
+		w.awaitRelay()
 	}
 }
 

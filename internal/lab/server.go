@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"regexp"
 	"strings"
@@ -124,6 +125,46 @@ func (s *Server) Convert(t testing.TB, without ...string) {
 		t.Fatal(err)
 	}
 	s.box.run(t, "ovsdb-client", "convert", s.Address, s.file(".ovsschema"))
+}
+
+// Backup returns what ovsdb-client backup prints, from a lone server or a cluster's leader.
+func Backup(t testing.TB, members []*Server) (backup string, err error) {
+	t.Helper()
+	return askLeader(t, members, nil, "backup")
+}
+
+// Restore replaces every row with those of a backup, under new UUIDs, in one
+// transaction. After an error, that may or may not have committed.
+func Restore(t testing.TB, members []*Server, backup string) error {
+	t.Helper()
+	file, err := os.Create(members[0].file(".backup")) // ovsdb-client seeks in its input
+	if err == nil {
+		defer file.Close()
+		_, err = file.WriteAt([]byte(backup), 0)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = askLeader(t, members, file, "--force", "restore") // Convert changes the schema's checksum
+	return err
+}
+
+// askLeader runs a command of ovsdb-client, which an election can make fail.
+func askLeader(t testing.TB, members []*Server, input io.Reader, command ...string) (string, error) {
+	t.Helper()
+	leader := members[0]
+	if len(members) > 1 {
+		leader = Leader(t, members)
+	}
+	ctx, cancel := leader.box.deadline()
+	defer cancel()
+	var stdout, stderr strings.Builder
+	cmd := leader.box.command(ctx, t, "ovsdb-client", append(command, leader.Address, northbound.name)...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = input, &stdout, &stderr
+	if err := <-leader.box.launch(cmd.Run); err != nil {
+		return "", fmt.Errorf("ovsdb-client %s: %w: %s", command, explain(ctx, err), &stderr)
+	}
+	return stdout.String(), nil
 }
 
 func (s *Server) control(t testing.TB, command ...string) string {
