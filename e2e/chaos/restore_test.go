@@ -3,6 +3,7 @@ package chaos
 import (
 	"fmt"
 	"maps"
+	"testing"
 	"time"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
@@ -98,4 +99,18 @@ func (o *outsider) renumber(s *snapshot) {
 	for name, uuid := range o.switches {
 		o.switches[name] = renamed[uuid]
 	}
+}
+
+// A restore pins a record again by its switch's name, even if that switch had been
+// replaced before the backup. Such a record must not outlast the giving away of its range.
+func TestARestoreRevivesNoLeakWhoseRangeWasTaken(t *testing.T) {
+	w := newWorld(t, 1, 2, intact)
+	w.succeed(w.replicas[0], enable(0, placement{0: 1}))
+	w.outsider.rebuildSwitch(0, 1)
+	w.outsider.wipeRoutes()
+	w.succeed(w.replicas[1], enable(0, placement{1: 1}))
+	w.outsider.restore(w.outsider.backUp())
+	w.succeed(w.replicas[1], list)
+	w.settle()
+	require.Empty(t, w.verdict())
 }

@@ -71,6 +71,7 @@ func (d *Draft) Plan() Plan {
 
 // clearTheWay touches the subnets whose stray routes are in the way of this draft's
 // leaks: they would share a leak's traffic, or have the prefix of another route.
+// A dead record that overlaps one is in the way too, since a restore could pin it again.
 func (d *Draft) clearTheWay() {
 	if len(d.foundByName) == 0 && !d.repairing {
 		return
@@ -84,6 +85,11 @@ func (d *Draft) clearTheWay() {
 }
 
 func (d *Draft) inTheWay(strayID string) bool {
+	if r := d.next.record(strayID); r != nil && r.dead {
+		if l, overlaps := d.next.domain.Find(r.Leak.CIDR); overlaps && d.touched[l.SubnetID] {
+			return true
+		}
+	}
 	rows := d.base.rows
 	return slices.ContainsFunc(nb.As[nb.Route](rows.RoutesOf(strayID)), func(route nb.Route) bool {
 		l, overlaps := d.next.domain.Find(route.Prefix())
