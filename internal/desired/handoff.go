@@ -116,8 +116,8 @@ func (w World) handoffNameTaken(r ledger.Record) error {
 	return nil
 }
 
-// neededForHandoff reports whether a port is half of a handoff port that some leak leaves by.
-func (w World) neededForHandoff(port string) bool {
+// NeededForHandoff reports whether a port is half of a handoff port that some leak leaves by.
+func (w World) NeededForHandoff(port string) bool {
 	return strings.HasPrefix(port, handoffPrefix) && w.Usage.LeavesBy(strings.TrimSuffix(port, peerSuffix))
 }
 

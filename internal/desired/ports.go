@@ -73,7 +73,7 @@ func (p producer) prunePorts() {
 		}
 	}
 	maps.DeleteFunc(unneeded, func(port *nb.Row, _ reason) bool {
-		return p.neededForLink(port.Name()) || p.neededForHandoff(port.Name())
+		return p.neededForLink(port.Name()) || p.NeededForHandoff(port.Name())
 	})
 
 	// Each switch port comes just before the router port that it faces.

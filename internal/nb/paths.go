@@ -35,8 +35,11 @@ func (s *Snapshot) Peer(p RouterPort) SwitchPort {
 	if p.Row == nil {
 		return SwitchPort{}
 	}
-	return SwitchPort{first(s.find(wire.SwitchPort, byPeer, p.Name()))}
+	return SwitchPort{first(s.Peers(p))}
 }
+
+// Peers returns the switch ports that face a router port. OVN expects at most one.
+func (s *Snapshot) Peers(p RouterPort) []*Row { return s.find(wire.SwitchPort, byPeer, p.Name()) }
 
 // SwitchOf returns the switch that a router port is on.
 func (s *Snapshot) SwitchOf(p RouterPort) Switch { return Switch{first(s.Parents(s.Peer(p).Row))} }

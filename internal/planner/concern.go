@@ -47,7 +47,7 @@ func Concerned(before, after *State, changes []nb.Change) Concern {
 		case wire.Global:
 			concern.All = concern.All || c.Old.Option(nb.OptVersion) != c.New.Option(nb.OptVersion)
 		case wire.AddressSet:
-			now.ledger(c)
+			now.ledger(c, before)
 		case wire.Router, wire.Switch:
 			// A router or switch changes whenever a child comes or goes. Most of those
 			// concern nobody, so ask about the child.
@@ -66,7 +66,8 @@ func Concerned(before, after *State, changes []nb.Change) Concern {
 			now.row(c.New)
 		}
 	}
-	if concern.All {
+	// Only a full repair removes ports that serve no leak, and none does while a record is damaged.
+	if concern.All = concern.All || len(before.damaged) > 0 && len(after.damaged) == 0; concern.All {
 		concern.Subnets = nil
 	}
 	return concern
@@ -80,16 +81,36 @@ type tracer struct {
 
 func (t tracer) add(key string) { t.addRelated(t.concern.Subnets, key) }
 
-func (t tracer) ledger(c nb.Change) {
+func (t tracer) ledger(c nb.Change, before *State) {
 	for key := range c.Keys("external_ids") {
 		if id, isRecord := subnetOfKey(key); isRecord {
 			t.concern.Subnets[id] = true
 			t.concern.Topology = true // a range may have become free
+			t.concern.All = t.concern.All || t.leavesPorts(before.record(id))
 			continue
 		}
 		routine := key == ledger.KeyRevision || key == ledger.KeyCount || strings.HasPrefix(key, ledger.QueuePrefix)
 		t.concern.All = t.concern.All || !routine
 	}
+}
+
+// leavesPorts reports whether a record of an earlier state had a port that is still
+// there, and that no leak uses now. No subnet leads to such a port any more.
+func (t tracer) leavesPorts(old *record) bool {
+	if !old.readable() {
+		return false
+	}
+	var names []string
+	if _, leaked := t.usage.Switch(old.Leak.Switch); !leaked {
+		routerPort, switchPort := ledger.LinkNames(t.rows.BGPRouter().Name, old.Leak.Switch)
+		names = append(names, routerPort, switchPort)
+	}
+	if port := old.Handoff.Port; port != "" && !t.usage.LeavesBy(port) {
+		names = append(names, port)
+	}
+	return slices.ContainsFunc(names, func(name string) bool {
+		return slices.ContainsFunc(slices.Concat(t.rows.Named(wire.RouterPort, name), t.rows.Named(wire.SwitchPort, name)), t.rows.IsOurs)
+	})
 }
 
 func (t tracer) row(row *nb.Row) {
@@ -99,7 +120,7 @@ func (t tracer) row(row *nb.Row) {
 	switch ours := t.rows.IsOurs(row); {
 	case ours && row.Table() == wire.StaticRoute:
 		t.concern.Subnets[row.ExternalID(ledger.MarkSubnet)] = true
-	case ours:
+	case ours && (row.Table() == wire.RouterPort || row.Table() == wire.SwitchPort):
 		t.ourPort(row)
 	case row.Table() == wire.Router:
 		t.router(row)
@@ -107,11 +128,14 @@ func (t tracer) row(row *nb.Row) {
 		t.concern.Topology = true
 		t.add(row.UUID())
 		t.add(row.Name())
+		t.gatewaysOn(row.Name())
 	case row.Table() == wire.SwitchPort:
+		t.portName(row.Name())
 		t.switchPort(nb.SwitchPort{Row: row})
 	case row.Table() == wire.StaticRoute:
 		t.concern.All = slices.ContainsFunc(t.rows.Parents(row), t.isBGPRouter)
 	default: // a router port, or what binds one to chassis
+		t.portName(row.Name())
 		for _, network := range (nb.RouterPort{Row: row}).Networks() {
 			t.add(network.Addr().String())
 		}
@@ -127,10 +151,34 @@ func (t tracer) isBGPRouter(router *nb.Row) bool { return router.Name() == t.row
 // which rarely change, it looks at everything.
 func (t tracer) ourPort(port *nb.Row) {
 	sw := t.World().LinkedSwitch(port.Name())
-	if _, leaked := t.usage.Switch(sw); leaked {
+	if _, leaked := t.usage.Switch(sw); leaked && t.domain.Settings.Advertise == leak.Hosts {
 		t.add(sw)
 	} else {
 		t.concern.All = true
+	}
+}
+
+// portName concerns the leaks that need the name of someone else's port.
+func (t tracer) portName(name string) {
+	if t.World().NeededForHandoff(name) {
+		t.concern.All = true
+	} else if sw := t.World().LinkedSwitch(name); sw != "" && t.domain.Settings.Advertise == leak.Hosts {
+		t.add(sw)
+	}
+}
+
+// gatewaysOn concerns the leaks whose gateways are on the switches of a name. A handoff
+// port's name is made from its switch's, unless another switch has that too.
+func (t tracer) gatewaysOn(name string) {
+	if !t.usage.HasHandoffs() {
+		return
+	}
+	for _, sw := range nb.As[nb.Switch](t.rows.Named(wire.Switch, name)) {
+		for _, port := range t.rows.Ports(sw) {
+			if !t.rows.IsOurs(port.Row) {
+				t.row(t.rows.Faces(port).Row)
+			}
+		}
 	}
 }
 
@@ -143,7 +191,11 @@ func (t tracer) router(router *nb.Row) {
 	t.add(strings.TrimPrefix(router.Name(), nb.NeutronPrefix))
 	// A leak whose router's ID is not its name finds the router by its switch.
 	for _, port := range nb.As[nb.RouterPort](t.rows.Children(router, "ports")) {
-		t.add(t.rows.SwitchOf(port).UUID())
+		for _, peer := range t.rows.Peers(port) {
+			for _, sw := range t.rows.Parents(peer) {
+				t.add(sw.UUID())
+			}
+		}
 	}
 }
 
@@ -157,9 +209,9 @@ func (t tracer) switchPort(port nb.SwitchPort) {
 	for _, addr := range t.rows.Addresses(port) {
 		t.add(addr.String())
 	}
-	// Any port's addresses can keep its switch from having a link, and so can its name.
-	if t.domain.Settings.Advertise == leak.Hosts {
-		t.add(t.World().LinkedSwitch(port.Name()))
+	// Any port's addresses can keep its switch from having a link. One that faces a router
+	// can decide which router a leak has.
+	if t.domain.Settings.Advertise == leak.Hosts || port.Type() == "router" {
 		for _, sw := range t.rows.Parents(port.Row) {
 			t.add(sw.UUID())
 		}

@@ -80,6 +80,9 @@ func (d *Draft) RepairWithin(concern Concern) error {
 	}
 	for id := range concern.Subnets {
 		d.repairSubnet(id)
+		if r, suspended := d.next.suspended.Get(id); suspended && d.expired(r) {
+			d.next.setSuspended(id, nil)
+		}
 	}
 	return nil
 }
