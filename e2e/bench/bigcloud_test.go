@@ -2,9 +2,6 @@ package bench
 
 import (
 	"context"
-	"net/netip"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -15,7 +12,6 @@ import (
 	"github.com/ovnleak/ovnleak/internal/lab"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
-	"github.com/ovnleak/ovnleak/neutron"
 	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
@@ -30,36 +26,6 @@ type bigCloud struct {
 	subnets []leak.Subnet // in order of address
 
 	leaked, unleaked []leak.Subnet // set by leakATenth
-}
-
-// usualCloud is the cloud of most targets: ten ports on each network, and a tenth of them leaked.
-func usualCloud(t testing.TB, networks int) *bigCloud {
-	t.Helper()
-	return loadCloud(t, networks, 10, lab.StartServer(t)).leakATenth(t)
-}
-
-// loadCloud fills an empty database, which is one server or a cluster. Nothing is leaked.
-func loadCloud(t testing.TB, networks, portsEach int, servers ...*lab.Server) *bigCloud {
-	t.Helper()
-	var addresses []string
-	for _, s := range servers {
-		addresses = append(addresses, s.Address)
-	}
-	c := &bigCloud{address: strings.Join(addresses, ","), servers: servers}
-	c.nb = c.dial(t)
-	c.transact(t, lab.BigCloud(lab.BigCloudOptions{Networks: networks, Ports: portsEach, Chassis: gatewayChassis, BGPPlugin: true})...)
-
-	model, err := neutron.Read(t.Context(), c.nb)
-	require.NoError(t, err)
-	for id, s := range model.Subnets {
-		if netip.MustParsePrefix("10.0.0.0/8").Overlaps(s.CIDR) {
-			c.subnets = append(c.subnets, model.Candidates(id)[0])
-		}
-	}
-	require.Len(t, c.subnets, networks)
-	slices.SortFunc(c.subnets, func(a, b leak.Subnet) int { return wire.ComparePrefixes(a.CIDR, b.CIDR) })
-	c.deliverBy(t, leak.DeliveryProvider)
-	return c
 }
 
 // leakATenth leaks every tenth subnet, so that no router has two leaks.

@@ -10,5 +10,5 @@
 //
 //	go test -C e2e/bench -run '^$' -bench TargetREST/handoff -benchtime 1x -networks 500
 //
-// The other flags are -advertise, -window, -idle and -ovnleak; see main_test.go.
+// The other flags are -cache, -advertise, -window, -idle and -ovnleak; see main_test.go.
 package bench

@@ -15,6 +15,7 @@ var (
 	window    = flag.Duration("window", 8*time.Second, "how long a rate is measured for")
 	idle      = flag.Duration("idle", 35*time.Second, "how long an idle daemon is watched; longer than any interval at which it might poll")
 	prebuilt  = flag.String("ovnleak", "", "absolute path of the command to measure (default: built from this checkout)")
+	cache     = flag.String("cache", "", "existing directory that keeps the loaded clouds between runs (default: only for this run)")
 	advertise = leak.Prefixes
 )
 

@@ -10,7 +10,6 @@ import (
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ovnleak/ovnleak/internal/lab"
 	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -18,12 +17,6 @@ import (
 
 // mostLeaks is the largest supported number of leaks, 30,000, unless -networks scales it.
 func mostLeaks() int { return 6 * *networks }
-
-// bareCloud has no VMs. With them, a cloud of the most leaks would take minutes to load.
-func bareCloud(t testing.TB, networks int) *bigCloud {
-	t.Helper()
-	return loadCloud(t, networks, 2, lab.StartServer(t))
-}
 
 // BenchmarkTargetSync leaks a whole cloud with a new manager. That should take at most
 // 1.3 times the replay of its transaction, and ten times the leaks at most 12 times as long.

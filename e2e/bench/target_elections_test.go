@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/internal/lab"
+	"github.com/ovnleak/ovnleak/leak"
 )
 
 // BenchmarkTargetElections runs each command, and starts each daemon, on a cluster of
@@ -18,7 +19,10 @@ func BenchmarkTargetElections(b *testing.B) {
 	const defaultTimer, timerForLoading = time.Second, time.Minute
 	members := lab.StartCluster(b, 3)
 	lab.SetElectionTimer(b, members, timerForLoading)
-	c := loadCloud(b, *networks, 10, members...).leakATenth(b)
+	c := connect(b, members...)
+	c.fill(b, cloudOptions(*networks, 10))
+	c.deliverBy(b, leak.DeliveryProvider)
+	c.leakATenth(b)
 	backup, id := filepath.Join(b.TempDir(), "leaks.yaml"), c.unleaked[0].ID
 
 	// An election may make a command fail, so failures are counted and end nothing.

@@ -15,6 +15,10 @@ func (s *Server) PID() int {
 	return process.(*os.Process).Pid
 }
 
+// File returns the path of the server's database. It may be copied while nothing
+// writes, and replaced while the server is killed.
+func (s *Server) File() string { return s.file(".db") }
+
 // Term returns the highest Raft term among a cluster's members. Each election raises it.
 func Term(t testing.TB, members []*Server) (term int) {
 	t.Helper()
