@@ -111,9 +111,12 @@ func (p partial) sync(ctx context.Context, m *lifecycle.Manager) (lifecycle.Resu
 func (p partial) apply(ctx context.Context, m *lifecycle.Manager, refused map[string]error) (lifecycle.Result, error) {
 	var subnets []leak.Subnet
 	for _, s := range p.wanted() {
+		_, suspended := p.state.SuspendedRecord(s.ID)
 		switch l, leaked := p.listed[canonicalID(s.ID)]; {
-		case refused[s.ID] == nil, p.staying[s.ID]:
+		case refused[s.ID] == nil:
 			subnets = append(subnets, s)
+		case suspended:
+			subnets = append(subnets, leak.Subnet{ID: s.ID}) // which asks only that it stay so
 		case leaked && l.GatewayLost:
 			s = l.Subnet()
 			s.Router.Gateways = nil // or applying it would bring the gateway back

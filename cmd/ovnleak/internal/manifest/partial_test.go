@@ -85,7 +85,8 @@ func (r *rig) applyPartial(settings *leak.Settings, ids ...string) (Outcome, err
 	require.NoError(r, err)
 	r.calls = nil
 	return f.ApplyPartial(r.Context(), r.manager, state, Cloud{
-		Owner: lifecycle.DefaultOwner, Leaks: leaks, Candidates: func(id string) []leak.Subnet { return r.candidates[id] },
+		Owner: lifecycle.DefaultOwner, Leaks: leaks, Suspended: state.SuspendedLeaks(),
+		Candidates: func(id string) []leak.Subnet { return r.candidates[id] },
 	})
 }
 
@@ -135,6 +136,28 @@ func TestPartialAppliesTheRestAndEndsNoRefusedLeak(t *testing.T) {
 			assert.Len(t, r.calls, 1, "one call is one transaction")
 			assert.Equal(t, settings == otherSettings, len(r.state().Domain().Settings.Reserved) == 1)
 		})
+	}
+}
+
+func TestPartialLeavesARefusedLeakSuspended(t *testing.T) {
+	for name, settings := range everySettings {
+		r := newRig(t)
+		r.leak("unknown", "10.0.0.0/24")
+		r.leak("switchless", "10.0.1.0/24")
+		r.leak("unlisted", "10.0.2.0/24")
+		ovnfake.NewCloud(t, r.db).DeleteSwitch("sw")
+		_, err := r.manager.Repair(t.Context())
+		require.NoError(t, err)
+		delete(r.candidates, "unknown")
+
+		outcome, err := r.applyPartial(settings, "unknown", "switchless")
+		require.NoError(t, err, name)
+		assert.Equal(t, []string{"1 unknown UnknownSubnet", "2 switchless NoSwitch"}, reasons(outcome), name)
+		var suspended []string
+		for _, l := range r.state().SuspendedLeaks() {
+			suspended = append(suspended, l.SubnetID)
+		}
+		assert.Equal(t, []string{"switchless", "unknown"}, suspended, name)
 	}
 }
 
