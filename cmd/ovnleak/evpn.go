@@ -81,7 +81,7 @@ Reasons:
 		}
 		var verdicts []evpn.Verdict
 		err = a.inTime(cmd.Context(), func(ctx context.Context) (err error) {
-			a.progress.Stage("reading the database")
+			a.progress.Stage(reading)
 			verdicts, err = readVerdicts(ctx, options, a.router)
 			return err
 		})
