@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/ovnleak/ovnleak/internal/wire"
 )
 
 // BenchmarkTargetChurn changes VM ports on unleaked networks five times a second. With
@@ -16,6 +18,7 @@ func BenchmarkTargetChurn(b *testing.B) {
 	c := usualCloud(b, *networks)
 	changes := c.vmLives(b, int(*window/pause))
 	churn := func(b *testing.B) time.Duration {
+		c.row(b, wire.Global, nil) // The server first finishes with whatever came before.
 		return c.serverCPU(b, func() {
 			tick := time.Tick(pause)
 			for _, ops := range changes {
