@@ -109,13 +109,16 @@ func (p partial) sync(ctx context.Context, m *lifecycle.Manager) (lifecycle.Resu
 // apply is sync for a file that changes the settings. In place of each refused entry
 // it asks for the leak as it is now.
 func (p partial) apply(ctx context.Context, m *lifecycle.Manager, refused map[string]error) (lifecycle.Result, error) {
+	dormant := map[string]bool{}
+	for _, r := range p.state.Dormant() {
+		dormant[r.Leak.SubnetID] = true
+	}
 	var subnets []leak.Subnet
 	for _, s := range p.wanted() {
-		_, suspended := p.state.SuspendedRecord(s.ID)
 		switch l, leaked := p.listed[canonicalID(s.ID)]; {
 		case refused[s.ID] == nil:
 			subnets = append(subnets, s)
-		case suspended:
+		case dormant[s.ID]:
 			subnets = append(subnets, leak.Subnet{ID: s.ID}) // which asks only that it stay so
 		case leaked && l.GatewayLost:
 			s = l.Subnet()

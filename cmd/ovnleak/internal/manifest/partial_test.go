@@ -85,7 +85,7 @@ func (r *rig) applyPartial(settings *leak.Settings, ids ...string) (Outcome, err
 	require.NoError(r, err)
 	r.calls = nil
 	return f.ApplyPartial(r.Context(), r.manager, state, Cloud{
-		Owner: lifecycle.DefaultOwner, Leaks: leaks, Suspended: state.SuspendedLeaks(),
+		Owner: lifecycle.DefaultOwner, Leaks: leaks, Suspended: planner.LeaksOf(state.Dormant()),
 		Candidates: func(id string) []leak.Subnet { return r.candidates[id] },
 	})
 }
@@ -140,24 +140,30 @@ func TestPartialAppliesTheRestAndEndsNoRefusedLeak(t *testing.T) {
 }
 
 func TestPartialLeavesARefusedLeakSuspended(t *testing.T) {
-	for name, settings := range everySettings {
+	check := func(name string, settings *leak.Settings, repairFirst bool) {
 		r := newRig(t)
 		r.leak("unknown", "10.0.0.0/24")
 		r.leak("switchless", "10.0.1.0/24")
 		r.leak("unlisted", "10.0.2.0/24")
 		ovnfake.NewCloud(t, r.db).DeleteSwitch("sw")
-		_, err := r.manager.Repair(t.Context())
-		require.NoError(t, err)
+		if repairFirst {
+			_, err := r.manager.Repair(t.Context())
+			require.NoError(t, err)
+		}
 		delete(r.candidates, "unknown")
 
 		outcome, err := r.applyPartial(settings, "unknown", "switchless")
 		require.NoError(t, err, name)
 		assert.Equal(t, []string{"1 unknown UnknownSubnet", "2 switchless NoSwitch"}, reasons(outcome), name)
 		var suspended []string
-		for _, l := range r.state().SuspendedLeaks() {
+		for _, l := range planner.LeaksOf(r.state().Suspended()) {
 			suspended = append(suspended, l.SubnetID)
 		}
 		assert.Equal(t, []string{"switchless", "unknown"}, suspended, name)
+	}
+	for name, settings := range everySettings {
+		check(name+", already suspended", settings, true)
+		check(name+", not yet suspended", settings, false)
 	}
 }
 
