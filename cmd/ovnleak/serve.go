@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -51,6 +53,9 @@ the requests under way ten seconds to finish, and leaves the leaks in place.`,
 			config, err := flags.config(a)
 			if err != nil {
 				return &usageError{err}
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(50) // the heap is mostly the live view, which the default would double
 			}
 			return server.Run(cmd.Context(), config)
 		},
