@@ -1,9 +1,5 @@
 // Package live keeps a snapshot of the Northbound database current, from streams of
 // its changes. After the first load, that costs the server only as much as the changes.
-//
-// It is also the gentler way to read a whole cloud once. A server that answers a large
-// select can do nothing else meanwhile, not even keep its cluster's lead. One that starts
-// a stream can.
 package live
 
 import (
