@@ -3,9 +3,9 @@ package neutron
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
+	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -50,21 +50,13 @@ func distinct(rows []*nb.Row) []*nb.Row {
 
 // withVMNotes adds to a live snapshot what Neutron notes on the VMs' ports beside some
 // subnets. Only those show a sibling subnet that has neither a router nor DHCP.
-func withVMNotes(ctx context.Context, db lifecycle.Transactor, rows *nb.Snapshot, subnetIDs []string) (*nb.Snapshot, error) {
-	const most = 2000 // selects in one transaction
-	for _, row := range switchesOf(rows, subnetIDs) {
-		sw := nb.Switch{Row: row}
+func withVMNotes(ctx context.Context, db lifecycle.Transactor, rows *nb.Snapshot, subnetIDs []string) (_ *nb.Snapshot, err error) {
+	for _, sw := range nb.As[nb.Switch](switchesOf(rows, subnetIDs)) {
 		if rows.Localnet(sw).Row != nil {
 			continue // a provider network cannot be leaked
 		}
-		for query := range slices.Chunk(rows.QueryNeutronsNotes(sw), most) {
-			results, err := db.Transact(ctx, query...)
-			if err != nil {
-				return nil, fmt.Errorf("reading Neutron's rows: %w", err)
-			}
-			if rows, err = rows.Extend(query, results); err != nil {
-				return nil, err
-			}
+		if rows, err = live.Extend(ctx, rows, rows.QueryNeutronsNotes(sw), querying(db)); err != nil {
+			return nil, err
 		}
 	}
 	return rows, nil

@@ -32,7 +32,7 @@ func concerned(state *planner.State, concern planner.Concern) (active, suspended
 	suspended = slices.DeleteFunc(state.Dormant(), func(r ledger.Record) bool {
 		return len(state.Rows().Named(wire.Switch, r.Leak.Switch)) == 0 || len(routersOf(state.Rows(), r.Leak)) == 0
 	})
-	foreign := func(r ledger.Record) bool { return r.Leak.Switch != nb.NeutronPrefix+r.Leak.NetworkID }
+	foreign := func(r ledger.Record) bool { return !nb.OnNeutronsSwitch(r.Leak) }
 	return slices.DeleteFunc(active, foreign), slices.DeleteFunc(suspended, foreign)
 }
 

@@ -61,11 +61,18 @@ func selectRows(ctx context.Context, db lifecycle.Transactor, withServers bool) 
 		wire.Select(wire.DHCP, []string{"cidr", "options", "external_ids"}),
 		wire.Select(wire.NAT, []string{"type", "external_ip", "logical_ip", "logical_port", "external_mac", "external_ids"}),
 	}
-	results, err := db.Transact(ctx, query...)
-	if err != nil {
-		return nil, fmt.Errorf("reading Neutron's rows: %w", err)
+	return live.Extend(ctx, nb.Empty(""), query, querying(db))
+}
+
+// querying returns db's Transact, with errors that say what was being read.
+func querying(db lifecycle.Transactor) live.Querying {
+	return func(ctx context.Context, selects []ovsdb.Operation) ([]ovsdb.OperationResult, error) {
+		results, err := db.Transact(ctx, selects...)
+		if err != nil {
+			return nil, fmt.Errorf("reading Neutron's rows: %w", err)
+		}
+		return results, nil
 	}
-	return nb.Load("", query, results)
 }
 
 // Watched returns the columns, by table, in which a change can concern a

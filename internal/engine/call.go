@@ -10,6 +10,7 @@ import (
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
 	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/internal/wire"
@@ -198,11 +199,7 @@ func (c *Call) extend(ctx context.Context, state *planner.State, query []ovsdb.O
 	if len(query) == 0 || len(query) > planner.MaxNarrow {
 		return state, nil
 	}
-	results, err := c.query(ctx, query)
-	if err != nil {
-		return nil, err
-	}
-	rows, err := state.Rows().Extend(query, results)
+	rows, err := live.Extend(ctx, state.Rows(), query, c.query)
 	if err != nil {
 		return nil, err
 	}

@@ -3,10 +3,10 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
+	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/planner"
 )
@@ -14,10 +14,9 @@ import (
 // ErrOutOfFocus means that a focused call needs more rows than it has. Nothing was written.
 var ErrOutOfFocus = errors.New("the rows of a few networks cannot settle it")
 
-const (
-	maxScans   = 64   // selects in one round that each look at a whole table; for more, a live view is cheaper
-	maxSelects = 2000 // in one transaction, so that none holds the server for long
-)
+// maxScans is the most selects in one round that each look at a whole table. For more,
+// a live view is cheaper.
+const maxScans = 64
 
 // focus is the networks whose rows an engine reads, and the state that they gave.
 type focus struct {
@@ -49,14 +48,9 @@ func (c *Call) readAround(ctx context.Context, f *focus) (*planner.State, error)
 		if scans(round) > maxScans {
 			return nil, ErrOutOfFocus
 		}
-		for query := range slices.Chunk(round, maxSelects) {
-			results, err := c.query(ctx, query)
-			if err == nil {
-				rows, err = rows.Extend(query, results)
-			}
-			if err != nil {
-				return nil, err
-			}
+		var err error
+		if rows, err = live.Extend(ctx, rows, round, c.query); err != nil {
+			return nil, err
 		}
 	}
 	state := planner.Load(rows)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/ovnleak/ovnleak/internal/engine"
 	"github.com/ovnleak/ovnleak/internal/finding"
+	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
@@ -152,7 +153,7 @@ func (inv *Inventory) Status(ctx context.Context, ids ...string) ([]Status, erro
 
 // Embedded reports whether some other host made a leak, of a switch that is not
 // Neutron's. Neutron's rows say nothing about it.
-func Embedded(l leak.Leak) bool { return l.SubnetID != "" && l.Switch != "neutron-"+l.NetworkID }
+func Embedded(l leak.Leak) bool { return l.SubnetID != "" && !nb.OnNeutronsSwitch(l) }
 
 // trouble judges the router that a subnet is leaked through, or would be. A
 // refusal is about the best of its routers, which may be another.

@@ -113,6 +113,9 @@ func (s Segment) String() string {
 // ID as it is, or as Neutron writes it.
 func RouterNames(l leak.Leak) [2]string { return [...]string{l.RouterID, NeutronPrefix + l.RouterID} }
 
+// OnNeutronsSwitch reports whether a leak's switch has the name that Neutron gives its network's.
+func OnNeutronsSwitch(l leak.Leak) bool { return l.Switch == NeutronPrefix+l.NetworkID }
+
 // HasInterface reports whether a router has a port on a switch, with an address on a subnet.
 func (s *Snapshot) HasInterface(router Router, sw Switch, cidr netip.Prefix) bool {
 	return router.Row != nil && slices.ContainsFunc(s.Ports(sw), func(p SwitchPort) bool {
