@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+
 	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/wire"
@@ -48,16 +50,15 @@ func distinct(rows []*nb.Row) []*nb.Row {
 	return slices.Compact(rows)
 }
 
-// withVMNotes adds to a live snapshot what Neutron notes on the VMs' ports beside some
-// subnets. Only those show a sibling subnet that has neither a router nor DHCP.
-func withVMNotes(ctx context.Context, db lifecycle.Transactor, rows *nb.Snapshot, subnetIDs []string) (_ *nb.Snapshot, err error) {
-	for _, sw := range nb.As[nb.Switch](switchesOf(rows, subnetIDs)) {
-		if rows.Localnet(sw).Row != nil {
-			continue // a provider network cannot be leaked
-		}
-		if rows, err = live.Extend(ctx, rows, rows.QueryNeutronsNotes(sw), querying(db)); err != nil {
-			return nil, err
+// withVMNotes adds to a live snapshot what Neutron notes on the VMs' ports of some
+// switches. Only those show a subnet that has neither a router nor DHCP. all is as
+// for [nb.Snapshot.QueryNeutronsNotes].
+func withVMNotes(ctx context.Context, db lifecycle.Transactor, rows *nb.Snapshot, switches []*nb.Row, all bool) (*nb.Snapshot, error) {
+	var query []ovsdb.Operation
+	for _, sw := range nb.As[nb.Switch](switches) {
+		if leakable := networkOf(sw.Row) != "" && rows.Localnet(sw).Row == nil; leakable {
+			query = append(query, rows.QueryNeutronsNotes(sw, all)...)
 		}
 	}
-	return rows, nil
+	return live.Extend(ctx, rows, query, querying(db))
 }

@@ -2,6 +2,7 @@ package neutron_test
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/internal/lab"
+	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/neutron"
@@ -39,6 +41,38 @@ func TestCloudMatchesNeutronsListings(t *testing.T) {
 			}
 		}).cloud())
 	})
+}
+
+// A live view lacks Neutron's notes on VMs' ports, and reads only those that matter.
+func TestALiveViewGivesTheSameCloud(t *testing.T) {
+	for name, without := range map[string][]string{
+		"as it is":                           nil,
+		"DHCP options without their network": {"neutron:network_id"},
+	} {
+		for _, removed := range [][]string{nil, {"localport"}, {"localport", "router"}} {
+			t.Run(fmt.Sprint(name, removed), func(t *testing.T) {
+				r := newRig(t, func(_ string, ids map[string]string) {
+					maps.DeleteFunc(ids, func(key, _ string) bool { return slices.Contains(without, key) })
+				})
+				for _, kind := range removed {
+					for _, port := range wire.Rows(lab.Transact(t, r.db, wire.Select(wire.SwitchPort, nil, wire.Equal("type", kind)))[0]) {
+						lab.Transact(t, r.db, wire.Mutate(wire.Switch, wire.Includes("ports", wire.Refs(port.UUID())), wire.Remove("ports", wire.Refs(port.UUID()))))
+					}
+				}
+				view := live.Open(r.db, live.Config{VMPorts: live.VMAddresses})
+				defer view.Close()
+				got, err := neutron.Read(t.Context(), live.Held{Transactor: r.db, Rows: view.Rows})
+				require.NoError(t, err)
+				want := r.cloud()
+				for id, subnet := range want.Subnets {
+					if network := want.Networks[subnet.NetworkID]; network.Type == leak.Geneve {
+						assert.Equal(t, subnet, got.Subnets[id])
+						assert.Equal(t, network, got.Networks[network.ID])
+					}
+				}
+			})
+		}
+	}
 }
 
 type fixedIP struct {

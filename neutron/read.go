@@ -3,6 +3,7 @@ package neutron
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
@@ -31,19 +32,26 @@ func readHeld(ctx context.Context, held live.Held) (*Cloud, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(held.SubnetIDs) == 0 || len(held.SubnetIDs) > planner.MaxNarrow {
-		return load(rows), nil
-	}
-	if rows, err = withVMNotes(ctx, held, rows, held.SubnetIDs); err != nil {
-		return nil, err
-	}
-	cloud := loadAround(rows, held.SubnetIDs)
-	for _, id := range held.SubnetIDs {
-		if s, exists := cloud.Subnets[id]; exists && s.NetworkID == "" {
-			return load(rows), nil // older releases do not note a subnet's network, and only a search finds it
+	if ids := held.SubnetIDs; len(ids) > 0 && len(ids) <= planner.MaxNarrow {
+		if rows, err = withVMNotes(ctx, held, rows, switchesOf(rows, ids), false); err != nil {
+			return nil, err
+		}
+		cloud := loadAround(rows, ids)
+		unplaced := func(id string) bool { s, exists := cloud.Subnets[id]; return exists && s.NetworkID == "" }
+		if !slices.ContainsFunc(ids, unplaced) {
+			return cloud, nil
 		}
 	}
-	return cloud, nil
+	// Older releases of Neutron do not note a subnet's network on its DHCP options. Then
+	// only the ports that refer to those options tell where the subnet is.
+	old := slices.ContainsFunc(rows.Table(wire.DHCP), func(r *nb.Row) bool {
+		id := r.ExternalID("subnet_id")
+		return id != "" && r.ExternalID("port_id") == "" && ext(r, "network_id") == "" && len(rows.WithNeutronID(wire.RouterPort, id)) == 0
+	})
+	if rows, err = withVMNotes(ctx, held, rows, rows.Table(wire.Switch), old); err != nil {
+		return nil, err
+	}
+	return load(rows), nil
 }
 
 // selectRows reads Neutron's rows. Networks, routers and their subnets are all there

@@ -14,7 +14,10 @@ import (
 	"github.com/ovnleak/ovnleak/internal/wire"
 )
 
-var allSwitches = wire.Select(wire.Switch, []string{"name"})
+var (
+	allSwitches = wire.Select(wire.Switch, []string{"name"})
+	allRouters  = wire.Select(wire.Router, []string{"name"}) // with which a stream loads in steps
+)
 
 // A mirror runs a stream of switches, and keeps what it has heard. It follows
 // only columns of one value, for which a modification holds the new value.

@@ -1,8 +1,10 @@
 package ovsclient
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
@@ -19,14 +21,52 @@ const uuidColumn = "_uuid"
 // If a later monitor's condition needs a column that the record lacks, the
 // server reads past the record's end at the next commit, and can crash.
 type monitorRequest struct {
-	Columns []string          `json:"columns,omitzero"`
-	Where   []ovsdb.Condition `json:"where,omitzero"`
+	Columns []string   `json:"columns,omitzero"`
+	Where   conditions `json:"where,omitzero"`
 }
+
+// conditions select the rows that meet any one of them. Nil selects every row, and
+// an empty list none.
+type conditions []ovsdb.Condition
+
+// MarshalJSON writes every row as [true] and none as [false].
+func (c conditions) MarshalJSON() ([]byte, error) {
+	if len(c) == 0 {
+		return json.Marshal([]bool{c == nil})
+	}
+	return json.Marshal([]ovsdb.Condition(c))
+}
+
+// A step gives one table of a monitor other conditions. It must always send them:
+// ovsdb-server crashes on a change that has no "where".
+type step struct {
+	table string
+	where conditions
+}
+
+func (s step) MarshalJSON() ([]byte, error) {
+	return json.Marshal(map[string][]map[string]conditions{s.table: {{"where": s.where}}})
+}
+
+// requests are what a monitor wants, by table.
+type requests map[string][]monitorRequest
 
 // A scope is what a stream follows, by table.
 type scope struct {
-	requests map[string][]monitorRequest
+	requests requests
 	hidden   map[string][]string // columns that only conditions need, and the caller never sees
+	steps    []step              // lead from no rows to all of them, a select at a time
+}
+
+// withoutRows returns requests for the scope's columns, and for none of its rows.
+func (s scope) withoutRows() requests {
+	empty := requests{}
+	for table, all := range s.requests {
+		for _, r := range all {
+			empty[table] = append(empty[table], monitorRequest{Columns: r.Columns, Where: conditions{}})
+		}
+	}
+	return empty
 }
 
 // scopeOf returns the union of what some selects read.
@@ -44,9 +84,16 @@ func scopeOf(selects []ovsdb.Operation) (scope, error) {
 		}
 		byTable[op.Table] = append(byTable[op.Table], op)
 	}
-	s := scope{map[string][]monitorRequest{}, map[string][]string{}}
-	for table, ops := range byTable {
-		s.requests[table], s.hidden[table] = union(ops).withTestedColumns()
+	s := scope{requests: requests{}, hidden: map[string][]string{}}
+	for _, table := range slices.Sorted(maps.Keys(byTable)) {
+		all := union(byTable[table])
+		s.requests[table], s.hidden[table] = all.withTestedColumns()
+		for i := range all.Where {
+			s.steps = append(s.steps, step{table, all.Where[:i+1]})
+		}
+		if all.Where == nil {
+			s.steps = append(s.steps, step{table, nil})
+		}
 	}
 	return s, nil
 }

@@ -31,14 +31,12 @@ type session struct {
 	lastID atomic.Uint64
 
 	mu       sync.Mutex
-	queue    [][]byte           // messages that nobody waits to send; they go before any later request
-	waiting  map[uint64]handler // by the request's ID
-	monitors map[uint64]*stream // by the stream's ID
+	queue    [][]byte            // messages that nobody waits to send; they go before any later request
+	waiting  map[uint64]handler  // by the request's ID
+	monitors map[uint64]*monitor // by the stream's ID
+	held     []func()            // each hands over a reply that came while a monitor was loading
 
-	// Only the read loop uses the rest.
-	onStatus   func(updates []byte) error // hears what the server says of itself
-	restarting int                        // monitors that the server cancelled, and has not yet started again
-	held       []func()                   // each hands over a reply that came meanwhile
+	onStatus func(updates []byte) error // hears in the read loop what the server says of itself
 }
 
 // A handler takes a reply in the read loop. Its error ends the session.
@@ -52,7 +50,7 @@ func newSession(ctx context.Context, m member, database string) *session {
 	s := &session{
 		member: m, database: database,
 		finished: make(chan struct{}), outbox: make(chan []byte), posted: make(chan struct{}, 1),
-		waiting: map[uint64]handler{}, monitors: map[uint64]*stream{},
+		waiting: map[uint64]handler{}, monitors: map[uint64]*monitor{},
 	}
 	s.alive, s.end = context.WithCancelCause(ctx)
 	return s
@@ -184,7 +182,7 @@ func (s *session) call(ctx context.Context, method string, params ...any) ([]byt
 	reply := make(chan message, 1)
 	s.mu.Lock()
 	s.waiting[id] = func(m message) error {
-		s.afterRestarts(func() { reply <- m })
+		s.afterLoading(func() { reply <- m })
 		return nil
 	}
 	s.mu.Unlock()

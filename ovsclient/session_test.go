@@ -14,6 +14,8 @@ import (
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/ovnleak/ovnleak/internal/wire"
 )
 
 // These tests play the server's part, for orders of events that a real one
@@ -105,6 +107,39 @@ func TestAReplyWaitsForMonitorsThatWereCancelled(t *testing.T) {
 		}
 		require.NoError(t, <-done)
 		assert.Equal(t, 4, wholes)
+	})
+}
+
+func TestEveryRowComesInStepsAndIsDeliveredAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, server := newPeer(t)
+		m := &mirror{}
+		named := func(name string) ovsdb.Operation {
+			return wire.Select(wire.Switch, []string{"name"}, wire.Equal("name", name))
+		}
+		go func() { _ = c.Stream(t.Context(), []ovsdb.Operation{named("a"), named("b"), allRouters}, m.deliver) }()
+		first := server.expect("monitor_cond_since")
+		assert.Equal(t, "map[Logical_Router:[map[columns:[name] where:[false]]] Logical_Switch:[map[columns:[name] where:[false]]]]", fmt.Sprint(first.Params[2]))
+		done := transactAside(t.Context(), c)
+		server.reply(server.expect("transact"), "[]")
+		server.reply(first, noRows)
+
+		for _, step := range []struct{ asked, sent string }{
+			{"map[Logical_Router:[map[where:[true]]]]", `{}`},
+			{"map[Logical_Switch:[map[where:[[name == a]]]]]", `{"1":{"insert":{"name":"a"}},"2":{"insert":{"name":"a"}}}`},
+			{"map[Logical_Switch:[map[where:[[name == a] [name == b]]]]]", `{"1":{"delete":null},"3":{"insert":{"name":"b"}}}`},
+		} {
+			change := server.expect("monitor_cond_change")
+			assert.Equal(t, step.asked, fmt.Sprint(change.Params[2]))
+			server.send(`{"id":null,"method":"update3","params":[%v,%q,{"Logical_Switch":%s}]}`, first.Params[1], someTransaction, step.sent)
+			synctest.Wait()
+			require.Empty(t, m.names())
+			require.Empty(t, done, "a reply overtook the rows")
+			server.reply(change, "{}")
+		}
+		require.NoError(t, <-done)
+		assert.Equal(t, []string{"a", "b"}, m.names())
+		assert.Equal(t, 1, m.batches)
 	})
 }
 

@@ -1,8 +1,8 @@
 package ovsclient
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"iter"
 	"sync"
@@ -30,8 +30,12 @@ import (
 // schema conversion, or a reconnection to a server whose history lacks our last
 // batch. A standalone server keeps no history.
 //
-// changes decodes the batch a few hundred rows at a time. It is valid only
-// during the call, but the rows that it yields are the caller's to keep.
+// The server is asked for a whole batch one select at a time, so that it can attend
+// to its cluster in between. Keep each select's rows under about 10 MB.
+//
+// changes decodes the batch a few hundred rows at a time. Apply the pieces in order,
+// for a row that changed while a whole batch was loading is in several. changes is
+// valid only during the call, but the rows that it yields are the caller's to keep.
 //
 // From the first batch until Stream returns, no [Conn.Transact] on c succeeds
 // before deliver has returned for every change that the server had when it ran
@@ -49,11 +53,7 @@ func (c *Conn) Stream(ctx context.Context, selects []ovsdb.Operation, deliver fu
 	if err != nil {
 		return err
 	}
-	tables, err := json.Marshal(scope.requests)
-	if err != nil {
-		return err
-	}
-	st := &stream{tables: tables, hidden: scope.hidden, since: noTransaction, deliver: deliver, stopped: make(chan struct{})}
+	st := &stream{scope: scope, since: noTransaction, deliver: deliver, stopped: make(chan struct{})}
 	lasting := c.attach(st)
 	defer c.detach(st)
 	select {
@@ -95,9 +95,8 @@ func (c *Conn) detach(st *stream) {
 
 // A stream is one running call of [Conn.Stream]. It outlasts sessions.
 type stream struct {
-	id     uint64
-	tables json.RawMessage     // the monitor's requests
-	hidden map[string][]string // see [scope]
+	id    uint64
+	scope scope
 
 	// since is the ID of the latest transaction that was delivered. It needs no
 	// lock, because a session's read loop returns before the next session opens.
@@ -112,7 +111,7 @@ type stream struct {
 // receive hands a batch to the caller.
 func (st *stream) receive(whole bool, b batch) {
 	st.since = b.last
-	if !whole && string(b.updates) == "{}" { // a resumption that missed nothing
+	if !whole && len(b.updates) == 0 { // a resumption that missed nothing
 		return
 	}
 	st.mu.Lock()
@@ -122,8 +121,15 @@ func (st *stream) receive(whole bool, b batch) {
 	}
 	var malformed error
 	st.deliver(whole, func(yield func(ovsdb.TableUpdates2) bool) {
-		if err := newDecoder(b.updates).updates(st.hidden, yield); err != nil {
-			malformed = err
+		more := true
+		for _, updates := range b.updates {
+			err := newDecoder(updates).updates(st.scope.hidden, func(piece ovsdb.TableUpdates2) bool {
+				more = yield(piece)
+				return more
+			})
+			if malformed = cmp.Or(malformed, err); err != nil || !more {
+				return
+			}
 		}
 	})
 	if malformed != nil {

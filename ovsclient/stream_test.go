@@ -42,7 +42,7 @@ func TestNoReplyOvertakesAChange(t *testing.T) {
 	eachKindOfServer(t, func(t *testing.T, server, _ *lab.Server) {
 		opts := Options{Address: server.Address, Reconnect: true}
 		c, other := connect(t, opts), connect(t, opts)
-		mirrors := []*mirror{follow(t, c, allSwitches), follow(t, c, allSwitches)}
+		mirrors := []*mirror{follow(t, c, allSwitches), follow(t, c, allSwitches, allRouters)}
 		for i := range 50 {
 			own := addSwitch(t, c, fmt.Sprint("own", i))
 			for _, m := range mirrors {
@@ -68,7 +68,7 @@ func TestAStreamCatchesUpAfterAReconnection(t *testing.T) {
 		network := listen(t)
 		go network.relay(server)
 		c := connect(t, Options{Address: "tcp:127.0.0.1:" + network.port(), Reconnect: true})
-		m := follow(t, c, allSwitches)
+		m := follow(t, c, allSwitches, allRouters)
 		const rounds = 3
 		for i := range rounds {
 			old := addSwitch(t, c, "old")
@@ -102,7 +102,7 @@ func TestAStreamResumesOnANewLeader(t *testing.T) {
 		filler = append(filler, wire.Insert(wire.AddressSet, wire.NewUUID(), ovsdb.Row{"name": wire.NewUUID()}))
 	}
 	lab.Transact(t, c, filler...)
-	m := follow(t, c, allSwitches)
+	m := follow(t, c, allSwitches, allRouters)
 	addSwitch(t, c, "before")
 	old, err := c.await(t.Context())
 	require.NoError(t, err)
@@ -136,7 +136,7 @@ func TestAStreamOutlivesASchemaConversion(t *testing.T) {
 		catchUp(t, connect(t, Options{Address: server.Address, Reconnect: true}))
 		c := connect(t, Options{Address: server.Address}) // which could not reconnect
 		addSwitch(t, c, "before")
-		m := follow(t, c, allSwitches)
+		m := follow(t, c, allSwitches, allRouters)
 		doomed := follow(t, c, wire.Select(wire.Switch, []string{"other_config"}))
 
 		source.Convert(t, wire.Switch+".other_config")
@@ -250,7 +250,7 @@ func TestAStreamThatCannotGoOnSaysWhy(t *testing.T) {
 		"only selects":                      {wire.Insert(wire.Switch, wire.NewUUID(), nil)},
 		"may have only one":                 {wire.Select(wire.Switch, nil, wire.Equal("name", "a"), wire.Equal("name", "b"))},
 		"colour is not a valid column name": {wire.Select(wire.Switch, []string{"colour"})},
-		"no table named Hub":                {wire.Select("Hub", nil)},
+		"no table named Hub":                {allSwitches, wire.Select("Hub", nil)},
 	} {
 		assert.ErrorContains(t, lasting.Stream(t.Context(), selects, nil), want)
 	}

@@ -26,7 +26,7 @@ import (
 // app is what every command shares: the global flags and the output streams.
 type app struct {
 	stdout, stderr io.Writer
-	vmPorts        live.VMPorts   // a command that needs less than all of them lowers this
+	vmPorts        live.VMPorts   // a command that needs none says so
 	progress       *progress.Line // nil unless standard error is a terminal
 
 	flags                           *pflag.FlagSet // the global ones, which follow
@@ -38,7 +38,7 @@ type app struct {
 }
 
 func (a *app) addFlags(root *cobra.Command) {
-	a.timeout, a.vmPorts = 30*time.Second, live.VMNotes
+	a.timeout, a.vmPorts = 30*time.Second, live.VMAddresses
 	f := root.PersistentFlags()
 	f.StringVar(&a.nb, "nb", "", "Northbound database's `ADDRESS`: unix:FILE, tcp:HOST:PORT, ssl:HOST:PORT, or a cluster's list with commas (default $OVN_NB_DB)")
 	f.StringVarP(&a.privateKey, "private-key", "p", "", "PEM `FILE` with the private key for an ssl: address")

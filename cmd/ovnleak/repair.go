@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/neutron"
 )
@@ -33,7 +32,6 @@ that, or run "ovnleak serve", which does so by itself.`,
 	}
 	change := newChange(a, cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		a.vmPorts = live.VMAddresses
 		return change.run(cmd.Context(), repair)
 	}
 	return cmd

@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
@@ -103,7 +102,6 @@ lost, this command rebuilds it from the routes; give every setting again then.`,
 		if len(edits.removals)+len(edits.others) == 0 {
 			return usagef("nothing to set: give a flag, such as --advertise prefixes")
 		}
-		a.vmPorts = live.VMAddresses
 		return change.run(cmd.Context(), func(ctx context.Context, s session) (lifecycle.Result, error) {
 			return s.manager.Configure(ctx, edits.apply)
 		})

@@ -48,7 +48,7 @@ func TestTheRowsNearASubnetGiveTheSameAnswersAsAll(t *testing.T) {
 			lab.Transact(t, db, lab.NeutronCloud(t)...)
 			m, err := lifecycle.New(db, lifecycle.Config{})
 			require.NoError(t, err)
-			defer engine.Of(m).Follow(live.VMNotes)()
+			defer engine.Of(m).Follow(live.VMAddresses)()
 			_, err = m.Configure(ctx, func(s *leak.Settings) { s.Advertise, s.Delivery, s.SkipVersionCheck = mode, delivery, true })
 			require.NoError(t, err)
 			all, err := inventory.Read(ctx, db, m)

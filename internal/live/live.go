@@ -38,11 +38,10 @@ type Held struct {
 // VMPorts says how much of VMs' ports a view holds. They are most of a cloud's rows.
 type VMPorts int
 
-// The choices, from the cheapest.
+// The choices.
 const (
 	NoVMPorts   VMPorts = iota
 	VMAddresses         // all that a plan needs
-	VMNotes             // and what Neutron notes on them
 )
 
 // Config is what a [View] follows.
@@ -137,7 +136,7 @@ func (v *View) follow(ctx context.Context, f *feed) {
 	}
 	var other sync.WaitGroup
 	if v.cfg.VMPorts != NoVMPorts {
-		other.Go(func() { stream(nb.MonitoredVMPorts(v.cfg.VMPorts == VMNotes), (*nb.Snapshot).FollowVMPorts) })
+		other.Go(func() { stream(nb.MonitoredVMPorts(), (*nb.Snapshot).FollowVMPorts) })
 	}
 	stream(nb.Monitored(v.cfg.Router), (*nb.Snapshot).Follow)
 	other.Wait()

@@ -39,18 +39,17 @@ const episode = 20
 func TestASnapshotThatWasFedDeltasEqualsAFreshOne(t *testing.T) {
 	t.Parallel()
 	for i, kind := range []struct {
-		name    string
-		start   func(*testing.T) servers
-		vmPorts live.VMPorts
+		name  string
+		start func(*testing.T) servers
 	}{
-		{"standalone", standalone, live.VMNotes},
-		{"cluster", cluster, live.VMAddresses},
-		{"relay", relay, live.VMAddresses},
+		{"standalone", standalone},
+		{"cluster", cluster},
+		{"relay", relay},
 	} {
 		t.Run(kind.name, func(t *testing.T) {
 			t.Parallel()
 			c := newCloud(t, kind.start(t), rand.New(rand.NewPCG(*seed, uint64(i))))
-			f := follow(c, kind.vmPorts)
+			f := follow(c)
 			for step := range *steps {
 				switch {
 				case step%episode == 0:
@@ -82,9 +81,8 @@ func TestASnapshotThatWasFedDeltasEqualsAFreshOne(t *testing.T) {
 // follower keeps a state in step with a view, as an engine does.
 type follower struct {
 	*cloud
-	view    *live.View
-	vmPorts live.VMPorts
-	seen    map[string]int
+	view *live.View
+	seen map[string]int
 
 	mu      sync.Mutex
 	batches []batch // yet to be checked
@@ -98,9 +96,9 @@ type batch struct {
 	changes []nb.Change
 }
 
-func follow(c *cloud, vmPorts live.VMPorts) *follower {
-	f := &follower{cloud: c, vmPorts: vmPorts, seen: map[string]int{}}
-	f.view = live.Open(dial(c.t, c.network.address), live.Config{Router: bgpRouter, VMPorts: vmPorts, Changed: func(rows *nb.Snapshot, changes []nb.Change) {
+func follow(c *cloud) *follower {
+	f := &follower{cloud: c, seen: map[string]int{}}
+	f.view = live.Open(dial(c.t, c.network.address), live.Config{Router: bgpRouter, VMPorts: live.VMAddresses, Changed: func(rows *nb.Snapshot, changes []nb.Change) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		f.batches = append(f.batches, batch{rows, changes})
@@ -119,9 +117,9 @@ func (f *follower) rowsOf(view *live.View) (rows *nb.Snapshot) {
 
 func (f *follower) check() {
 	rows := f.rowsOf(f.view)
-	fresh := live.Open(f.db, live.Config{Router: bgpRouter, VMPorts: f.vmPorts})
+	fresh := live.Open(f.db, live.Config{Router: bgpRouter, VMPorts: live.VMAddresses})
 	defer fresh.Close()
-	selected := f.load(append(nb.Monitored(bgpRouter), nb.MonitoredVMPorts(f.vmPorts == live.VMNotes)...))
+	selected := f.load(append(nb.Monitored(bgpRouter), nb.MonitoredVMPorts()...))
 
 	// The rows from before the step show whether an index still has what it should have lost.
 	var probes []*nb.Row

@@ -36,20 +36,17 @@ func Monitored(router string) []ovsdb.Operation {
 		wire.Select(wire.RouterPort, liveRouterPortColumns),
 		wire.Select(wire.StaticRoute, routeColumns),
 		wire.Select(wire.Switch, liveSwitchColumns),
+		wire.Select(wire.SwitchPort, liveSwitchPortColumns, wire.Equal("type", "localport")), // only to halve the next one's reply
 		wire.Select(wire.SwitchPort, liveSwitchPortColumns, wire.NotEqual("type", "")),
 		wire.Select(wire.SwitchPort, liveSwitchPortColumns, marked(router)),
 		wire.Select(wire.NAT, append(slices.Clip(natColumns), "external_ids")),
 		wire.Select(wire.DHCP, dhcpColumns))
 }
 
-// MonitoredVMPorts returns the select for VMs' ports. Neutron's notes on them tell
-// only of subnets that have no other port.
-func MonitoredVMPorts(withNeutronsNotes bool) []ovsdb.Operation {
-	columns := vmPortColumns
-	if withNeutronsNotes {
-		columns = slices.Concat(columns, neutronPortColumns)
-	}
-	return []ovsdb.Operation{wire.Select(wire.SwitchPort, columns, wire.Equal("type", ""))}
+// MonitoredVMPorts returns the select for VMs' ports. What Neutron notes on them is
+// seldom needed, and [Snapshot.QueryNeutronsNotes] reads it then.
+func MonitoredVMPorts() []ovsdb.Operation {
+	return []ovsdb.Operation{wire.Select(wire.SwitchPort, vmPortColumns, wire.Equal("type", ""))}
 }
 
 // Change is a row before and after a batch. One of the two may be nil.

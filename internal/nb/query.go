@@ -1,7 +1,9 @@
 package nb
 
 import (
+	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
@@ -93,10 +95,23 @@ func (s *Snapshot) QueryPorts(switchNames ...string) (query []ovsdb.Operation) {
 }
 
 // QueryNeutronsNotes returns the selects for what a live snapshot lacks of the VMs'
-// ports on a switch.
-func (s *Snapshot) QueryNeutronsNotes(sw Switch) (query []ovsdb.Operation) {
+// ports on a switch. Unless all is set, it skips a port whose subnets the switch's
+// other ports already tell of.
+func (s *Snapshot) QueryNeutronsNotes(sw Switch, all bool) (query []ovsdb.Operation) {
+	var noted []netip.Prefix
+	var bare []SwitchPort
 	for _, port := range s.Ports(sw) {
 		if s.ownRow(port.UUID()) == nil {
+			bare = append(bare, port)
+		} else if kind := port.Type(); kind == "router" || kind == "localport" {
+			noted = append(noted, wire.ParsePrefixes(strings.Fields(port.ExternalID("neutron:cidrs")))...)
+		}
+	}
+	unknown := func(addr netip.Addr) bool {
+		return !slices.ContainsFunc(noted, func(cidr netip.Prefix) bool { return cidr.Contains(addr) })
+	}
+	for _, port := range bare {
+		if addrs := s.Addresses(port); all || len(addrs) == 0 || slices.ContainsFunc(addrs, unknown) {
 			query = append(query, wire.Select(wire.SwitchPort, neutronPortColumns, wire.Is(port.UUID())))
 		}
 	}
