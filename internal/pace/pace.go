@@ -62,9 +62,17 @@ func (l Loop[T]) Run(ctx context.Context) error {
 		}
 
 		// A busy cloud wakes us without end. Resting as long as the pass took
-		// leaves the database time for others.
+		// leaves the database time for others. But a known change need not wait for
+		// the rest after a full pass, which nothing that changed had asked for.
+		var urgent <-chan struct{}
+		if everything && err == nil {
+			urgent = l.Changed
+		}
 		select {
 		case <-time.After(min(time.Since(started), maxRest, wait)):
+		case <-urgent:
+			everything = false
+			continue
 		case <-ctx.Done():
 		}
 		everything = true
