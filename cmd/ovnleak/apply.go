@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +19,10 @@ import (
 
 func init() { commands = append(commands, newApplyCommand) }
 
+// timePerLeak is what each leak of a file adds to the default --timeout. It is about
+// three times what BenchmarkTargetRestore measures, so that any export can be applied.
+const timePerLeak = 5 * time.Millisecond
+
 func newApplyCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply FILE",
@@ -25,7 +30,7 @@ func newApplyCommand(a *app) *cobra.Command {
 		Long: `Make the settings and leaks those of a YAML or JSON file, in one transaction: all
 or nothing. Leaks that the file does not list end, unless they belong to another
 owner. FILE is what export writes, or - for standard input. It may have 16 MiB
-and 100,000 leaks.
+and 100,000 leaks. Each leak adds 5 ms to the default --timeout.
 
   router: bgp-lr-main       # optional; must match --router
   settings:                 # optional; replaces all the stored settings
@@ -64,6 +69,9 @@ be admitted under them. So is a file with over 30,000 leaks that do not fit the 
 				Cause: leak.ErrBadInput, Problem: fmt.Sprintf("the file is for BGP router %q, not %q", file.Router, a.router),
 				Remedy: "pass --router " + shellQuote(file.Router) + `, or change the file's "router"`,
 			}
+		}
+		if !a.flags.Changed("timeout") {
+			a.timeout += time.Duration(len(file.Leaks)) * timePerLeak
 		}
 		err = c.run(cmd.Context(), func(ctx context.Context, s session) (_ lifecycle.Result, err error) {
 			outcome, err = a.apply(ctx, s, file, *partial)

@@ -55,7 +55,7 @@ the requests under way ten seconds to finish, and leaves the leaks in place.`,
 				return &usageError{err}
 			}
 			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(50) // the heap is mostly the live view, which the default would double
+				debug.SetGCPercent(30) // the heap is mostly the live view, which the default would double
 			}
 			return server.Run(cmd.Context(), config)
 		},

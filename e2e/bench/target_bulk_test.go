@@ -10,7 +10,9 @@ import (
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ovnleak/ovnleak/internal/engine"
 	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
@@ -20,6 +22,7 @@ func mostLeaks() int { return 6 * *networks }
 
 // BenchmarkTargetSync leaks a whole cloud with a new manager. That should take at most
 // 1.3 times the replay of its transaction, and ten times the leaks at most 12 times as long.
+// It does so again with a manager that has a live view already, as one in Run does.
 func BenchmarkTargetSync(b *testing.B) {
 	small, large := bareCloud(b, mostLeaks()/10), bareCloud(b, mostLeaks())
 	inEachDelivery(b, func(b *testing.B) {
@@ -27,7 +30,7 @@ func BenchmarkTargetSync(b *testing.B) {
 		for _, c := range []*bigCloud{small, large} {
 			b.Run(fmt.Sprint(len(c.subnets)), func(b *testing.B) {
 				undo := c.checkpoint(b)
-				var ours, replay laps
+				var ours, replay, following laps
 				for b.Loop() {
 					var res lifecycle.Result
 					ours.time(func() { res = syncTo(b, manager(b, c.nb), c.subnets) })
@@ -36,8 +39,16 @@ func BenchmarkTargetSync(b *testing.B) {
 					undo()
 					replay.time(func() { c.transact(b, ops...) })
 					undo()
+
+					m := manager(b, c.nb)
+					stop := engine.Of(m).Follow(live.VMAddresses)
+					_, err := m.Leaks(b.Context())
+					require.NoError(b, err)
+					following.time(func() { syncTo(b, m, c.subnets) })
+					stop()
+					undo()
 				}
-				figures(b, map[string]float64{"ms": ours.ms(), "x-replay": ours.ms() / replay.ms()})
+				figures(b, map[string]float64{"ms": ours.ms(), "x-replay": ours.ms() / replay.ms(), "live-x-replay": following.ms() / replay.ms()})
 				if smaller != nil {
 					b.ReportMetric(ours.ms()/smaller.ms(), "x-tenth")
 				}
