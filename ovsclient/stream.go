@@ -124,6 +124,9 @@ func (st *stream) receive(whole bool, b batch) {
 		more := true
 		for _, updates := range b.updates {
 			err := newDecoder(updates).updates(st.scope.hidden, func(piece ovsdb.TableUpdates2) bool {
+				if whole {
+					markInitial(piece)
+				}
 				more = yield(piece)
 				return more
 			})
@@ -134,6 +137,15 @@ func (st *stream) receive(whole bool, b batch) {
 	})
 	if malformed != nil {
 		st.stopLocked(fmt.Errorf("the last batch was cut short by a malformed row: %w", malformed))
+	}
+}
+
+// markInitial makes the rows that a step of loading added look as if they had come at once.
+func markInitial(piece ovsdb.TableUpdates2) {
+	for _, rows := range piece {
+		for _, update := range rows {
+			update.Initial, update.Insert = cmp.Or(update.Initial, update.Insert), nil
+		}
 	}
 }
 
