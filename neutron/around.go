@@ -3,6 +3,7 @@ package neutron
 import (
 	"cmp"
 	"context"
+	"net/netip"
 	"slices"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
@@ -51,13 +52,13 @@ func distinct(rows []*nb.Row) []*nb.Row {
 }
 
 // withVMNotes adds to a live snapshot what Neutron notes on the VMs' ports of some
-// switches. Only those show a subnet that has neither a router nor DHCP. all is as
-// for [nb.Snapshot.QueryNeutronsNotes].
-func withVMNotes(ctx context.Context, db lifecycle.Transactor, rows *nb.Snapshot, switches []*nb.Row, all bool) (*nb.Snapshot, error) {
+// switches. Only those show a subnet that has neither a router nor DHCP. It passes
+// the doubtful prefixes on to [nb.Snapshot.QueryNeutronsNotes].
+func withVMNotes(ctx context.Context, db lifecycle.Transactor, rows *nb.Snapshot, switches []*nb.Row, doubtful ...netip.Prefix) (*nb.Snapshot, error) {
 	var query []ovsdb.Operation
 	for _, sw := range nb.As[nb.Switch](switches) {
-		if leakable := networkOf(sw.Row) != "" && rows.Localnet(sw).Row == nil; leakable {
-			query = append(query, rows.QueryNeutronsNotes(sw, all)...)
+		if networkOf(sw.Row) != "" {
+			query = append(query, rows.QueryNeutronsNotes(sw, doubtful)...)
 		}
 	}
 	return live.Extend(ctx, rows, query, querying(db))

@@ -55,7 +55,7 @@ func (f *Follower) intent(ctx context.Context, state *planner.State, concern pla
 			cloud = load(rows)
 		}
 	default:
-		if rows, err = withVMNotes(ctx, f.nb, rows, switchesOf(rows, subnetIDs(suspended)), false); err == nil {
+		if rows, err = withVMNotes(ctx, f.nb, rows, switchesOf(rows, subnetIDs(suspended))); err == nil {
 			cloud = loadAround(rows, ids)
 		}
 	}

@@ -63,13 +63,7 @@ func TestALiveViewGivesTheSameCloud(t *testing.T) {
 				defer view.Close()
 				got, err := neutron.Read(t.Context(), live.Held{Transactor: r.db, Rows: view.Rows})
 				require.NoError(t, err)
-				want := r.cloud()
-				for id, subnet := range want.Subnets {
-					if network := want.Networks[subnet.NetworkID]; network.Type == leak.Geneve {
-						assert.Equal(t, subnet, got.Subnets[id])
-						assert.Equal(t, network, got.Networks[network.ID])
-					}
-				}
+				assert.Equal(t, r.cloud(), got)
 			})
 		}
 	}

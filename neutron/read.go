@@ -3,6 +3,7 @@ package neutron
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
@@ -14,7 +15,7 @@ import (
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
 
-// Read returns the cloud, from one transaction, in time linear in its rows.
+// Read returns the cloud as it was at one moment, in time linear in its rows.
 func Read(ctx context.Context, nb lifecycle.Transactor) (*Cloud, error) {
 	if held, ok := nb.(live.Held); ok {
 		return readHeld(ctx, held)
@@ -33,7 +34,7 @@ func readHeld(ctx context.Context, held live.Held) (*Cloud, error) {
 		return nil, err
 	}
 	if ids := held.SubnetIDs; len(ids) > 0 && len(ids) <= planner.MaxNarrow {
-		if rows, err = withVMNotes(ctx, held, rows, switchesOf(rows, ids), false); err != nil {
+		if rows, err = withVMNotes(ctx, held, rows, switchesOf(rows, ids)); err != nil {
 			return nil, err
 		}
 		cloud := loadAround(rows, ids)
@@ -44,11 +45,14 @@ func readHeld(ctx context.Context, held live.Held) (*Cloud, error) {
 	}
 	// Older releases of Neutron do not note a subnet's network on its DHCP options. Then
 	// only the ports that refer to those options tell where the subnet is.
-	old := slices.ContainsFunc(rows.Table(wire.DHCP), func(r *nb.Row) bool {
+	var unplaced []netip.Prefix
+	for _, r := range rows.Table(wire.DHCP) {
 		id := r.ExternalID("subnet_id")
-		return id != "" && r.ExternalID("port_id") == "" && ext(r, "network_id") == "" && len(rows.WithNeutronID(wire.RouterPort, id)) == 0
-	})
-	if rows, err = withVMNotes(ctx, held, rows, rows.Table(wire.Switch), old); err != nil {
+		if id != "" && r.ExternalID("port_id") == "" && ext(r, "network_id") == "" && len(rows.WithNeutronID(wire.RouterPort, id)) == 0 {
+			unplaced = append(unplaced, wire.ParsePrefixes([]string{r.Text("cidr")})...)
+		}
+	}
+	if rows, err = withVMNotes(ctx, held, rows, rows.Table(wire.Switch), unplaced...); err != nil {
 		return nil, err
 	}
 	return load(rows), nil

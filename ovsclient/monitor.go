@@ -21,6 +21,9 @@ import (
 // from it while it sends a conditional monitor's rows, so a large reply can cost a
 // cluster its leader. A monitor therefore begins with no rows, and is widened by
 // one select at a time. The stream gets all that came meanwhile as one batch.
+//
+// The answer to that first, empty request also says whether the server can resume the
+// stream. If so, the changes that we missed are few, and we ask again for all of them at once.
 
 // noTransaction asks a server for every row, where a transaction's ID would ask
 // for the changes since it.
@@ -54,7 +57,7 @@ func (s *session) startLocked(st *stream) {
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if resumable { // the server will send only what we missed
+		if resumable {
 			s.postLocked(nil, "monitor_cancel", st.id)
 			s.askForAll(mon)
 		} else {
@@ -79,16 +82,31 @@ func (s *session) askForAll(mon *monitor) {
 // widen takes some steps, each when the server has answered the one before. The
 // rows that a step adds come as a notification, ahead of its reply. The caller holds s.mu.
 func (s *session) widen(mon *monitor, steps []step) {
+	if len(steps) == 0 {
+		s.askWhere(mon)
+		return
+	}
 	s.ask(mon, func([]byte) error {
-		if len(steps) == 1 {
-			s.finishLoading(mon, true, mon.loaded)
-			return nil
-		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.widen(mon, steps[1:])
 		return nil
 	}, "monitor_cond_change", mon.id, mon.id, steps[0])
+}
+
+// askWhere ends the steps by asking which transaction they have come to, with a monitor
+// that lasts for one reply. A step that adds no row does not say, and to resume from
+// before it could miss a row. The caller holds s.mu.
+func (s *session) askWhere(mon *monitor) {
+	const noStream = 0
+	s.ask(mon, func(reply []byte) error {
+		_, now, err := firstBatch(reply)
+		if err == nil {
+			s.finishLoading(mon, true, batch{now.last, mon.loaded.updates})
+		}
+		return err
+	}, "monitor_cond_since", s.database, noStream, mon.scope.withoutRows(), noTransaction)
+	s.postLocked(nil, "monitor_cancel", noStream)
 }
 
 // ask sends a request about a monitor, and has next take the result unless the
@@ -166,6 +184,9 @@ func (s *session) canceled(params []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if mon := s.monitors[id]; mon != nil {
+		if mon.loading { // a request that is on its way may start it again, and IDs must differ
+			s.postLocked(nil, "monitor_cancel", id)
+		}
 		mon.since = noTransaction
 		s.startLocked(mon.stream)
 	}

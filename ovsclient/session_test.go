@@ -137,9 +137,24 @@ func TestEveryRowComesInStepsAndIsDeliveredAtOnce(t *testing.T) {
 			require.Empty(t, done, "a reply overtook the rows")
 			server.reply(change, "{}")
 		}
+		const latest = "22222222-2222-2222-2222-222222222222"
+		where := server.expect("monitor_cond_since")
+		server.expect("monitor_cancel")
+		server.reply(where, `[false,"`+latest+`",{}]`)
 		require.NoError(t, <-done)
 		assert.Equal(t, []string{"a", "b"}, m.names())
 		assert.Equal(t, 1, m.batches)
+		assert.Equal(t, latest, c.streams[1].since, "it must resume from after the last step")
+	})
+}
+
+func TestAMonitorThatIsCancelledWhileLoadingFreesItsID(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, server := newPeer(t)
+		monitor, _ := server.start(t.Context(), c, func(bool, iter.Seq[ovsdb.TableUpdates2]) {})
+		server.send(`{"id":null,"method":"monitor_canceled","params":[%v]}`, monitor.Params[1])
+		assert.Equal(t, []any{monitor.Params[1]}, server.expect("monitor_cancel").Params)
+		server.expect("monitor_cond_since")
 	})
 }
 

@@ -33,9 +33,9 @@ import (
 // The server is asked for a whole batch one select at a time, so that it can attend
 // to its cluster in between. Keep each select's rows under about 10 MB.
 //
-// changes decodes the batch a few hundred rows at a time. Apply the pieces in order,
-// for a row that changed while a whole batch was loading is in several. changes is
-// valid only during the call, but the rows that it yields are the caller's to keep.
+// changes decodes the batch a few hundred rows at a time. Apply the pieces in order:
+// if a row changes while a whole batch is loading, a later piece modifies or deletes it.
+// changes is valid only during the call, but the rows that it yields are the caller's to keep.
 //
 // From the first batch until Stream returns, no [Conn.Transact] on c succeeds
 // before deliver has returned for every change that the server had when it ran

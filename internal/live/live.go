@@ -35,7 +35,7 @@ type Held struct {
 	SubnetIDs []string
 }
 
-// VMPorts says how much of VMs' ports a view holds. They are most of a cloud's rows.
+// VMPorts says whether a view holds VMs' ports. They are most of a cloud's rows.
 type VMPorts int
 
 // The choices.

@@ -28,6 +28,9 @@ var (
 
 // Monitored returns the selects whose rows, with those of [MonitoredVMPorts], answer
 // every question that a snapshot can be asked.
+//
+// A stream loads one select at a time, and sends no row twice. So the select of local
+// ports adds nothing to the one after it, but splits the largest reply in two.
 func Monitored(router string) []ovsdb.Operation {
 	return append(chassisQuery(),
 		wire.Select(wire.Global, []string{"options"}),
@@ -36,7 +39,7 @@ func Monitored(router string) []ovsdb.Operation {
 		wire.Select(wire.RouterPort, liveRouterPortColumns),
 		wire.Select(wire.StaticRoute, routeColumns),
 		wire.Select(wire.Switch, liveSwitchColumns),
-		wire.Select(wire.SwitchPort, liveSwitchPortColumns, wire.Equal("type", "localport")), // only to halve the next one's reply
+		wire.Select(wire.SwitchPort, liveSwitchPortColumns, wire.Equal("type", "localport")),
 		wire.Select(wire.SwitchPort, liveSwitchPortColumns, wire.NotEqual("type", "")),
 		wire.Select(wire.SwitchPort, liveSwitchPortColumns, marked(router)),
 		wire.Select(wire.NAT, append(slices.Clip(natColumns), "external_ids")),

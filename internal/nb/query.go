@@ -95,9 +95,9 @@ func (s *Snapshot) QueryPorts(switchNames ...string) (query []ovsdb.Operation) {
 }
 
 // QueryNeutronsNotes returns the selects for what a live snapshot lacks of the VMs'
-// ports on a switch. Unless all is set, it skips a port whose subnets the switch's
-// other ports already tell of.
-func (s *Snapshot) QueryNeutronsNotes(sw Switch, all bool) (query []ovsdb.Operation) {
+// ports on a switch. It skips a port whose subnets the switch's other ports already
+// tell of, unless it has an address in one of the doubtful prefixes.
+func (s *Snapshot) QueryNeutronsNotes(sw Switch, doubtful []netip.Prefix) (query []ovsdb.Operation) {
 	var noted []netip.Prefix
 	var bare []SwitchPort
 	for _, port := range s.Ports(sw) {
@@ -108,10 +108,11 @@ func (s *Snapshot) QueryNeutronsNotes(sw Switch, all bool) (query []ovsdb.Operat
 		}
 	}
 	unknown := func(addr netip.Addr) bool {
-		return !slices.ContainsFunc(noted, func(cidr netip.Prefix) bool { return cidr.Contains(addr) })
+		holds := func(cidr netip.Prefix) bool { return cidr.Contains(addr) }
+		return !slices.ContainsFunc(noted, holds) || slices.ContainsFunc(doubtful, holds)
 	}
 	for _, port := range bare {
-		if addrs := s.Addresses(port); all || len(addrs) == 0 || slices.ContainsFunc(addrs, unknown) {
+		if addrs := s.Addresses(port); len(addrs) == 0 || slices.ContainsFunc(addrs, unknown) {
 			query = append(query, wire.Select(wire.SwitchPort, neutronPortColumns, wire.Is(port.UUID())))
 		}
 	}

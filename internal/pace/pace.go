@@ -62,8 +62,8 @@ func (l Loop[T]) Run(ctx context.Context) error {
 		}
 
 		// A busy cloud wakes us without end. Resting as long as the pass took
-		// leaves the database time for others. But a known change need not wait for
-		// the rest after a full pass, which nothing that changed had asked for.
+		// leaves the database time for others. A full pass is the slowest and
+		// the rarest, so a known change may cut the pause after it short.
 		var urgent <-chan struct{}
 		if everything && err == nil {
 			urgent = l.Changed
