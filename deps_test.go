@@ -37,13 +37,13 @@ var core = map[string][]string{
 	"overlap":   {netipx},
 	"leak":      {module + "overlap", btree},
 	"topology":  {module + "leak", ovsdb, nb, planner},
-	"lifecycle": {module + "leak", module + "topology", ovsdb, pace, finding, desired, planner, audit, engine},
+	"lifecycle": {module + "leak", module + "topology", ovsdb, pace, ledger, finding, desired, planner, audit, engine},
 	"ovnfake":   {ovsdb}, // none of ours: it is an independent witness
 
 	"internal/engine":  {module + "leak", module + "topology", ovsdb, wire, pace, ledger, nb, desired, planner, live},
 	"internal/live":    {ovsdb, nb},
 	"internal/pace":    {},
-	"internal/audit":   {module + "leak", netipx, ovsdb, wire, ledger, finding, nb, diff, planner},
+	"internal/audit":   {module + "leak", netipx, ovsdb, wire, ledger, finding, nb, diff, desired, planner},
 	"internal/planner": {module + "leak", btree, ovsdb, wire, ledger, finding, nb, diff, desired},
 	"internal/desired": {module + "leak", btree, ovsdb, wire, ledger, finding, nb, diff},
 	"internal/diff":    {ovsdb, wire, nb},
@@ -60,7 +60,7 @@ var optional = map[string][]string{
 	"speaker":   {module + "evpn", module + "neutron", module + "lifecycle", wire, pace, nb, live, gobgp},
 	"restapi":   {module + "leak", module + "lifecycle"},
 	"ovsclient": {ovsdb, wire, "github.com/cenkalti/backoff/v4", "github.com/go-faster/jx"},
-	"frr":       {module + "leak", netipx},
+	"frr":       {module + "leak", module + "topology", module + "lifecycle", netipx, ovsdb, wire, pace, finding, nb, desired, planner, live},
 }
 
 func TestPackagesImportOnlyWhatIsBelowThem(t *testing.T) {

@@ -7,7 +7,8 @@
 //
 // The cloud is empty, or testdata/neutron-cloud on a page with the comment
 // "cloud: neutron". A comment "first: COMMAND" makes what the page assumes. A
-// block after the comment "run: as a user" is run by e2e/release instead.
+// block after the comment "run: as a user" is run by e2e/release instead, and one
+// after "lab: WHERE" by e2e/packetlab.
 package docs
 
 import (
@@ -33,7 +34,7 @@ const root = ".."
 
 type block struct{ language, text string }
 
-var fence = regexp.MustCompile("(?ms)^(<!-- run: as a user -->\n)?```([^\n]*)\n(.*?)^```$")
+var fence = regexp.MustCompile("(?ms)^(<!-- (?:run: as a user|lab: [^\n]*) -->\n)?```([^\n]*)\n(.*?)^```$")
 
 func blocksOf(page string) (blocks []block) {
 	for _, m := range fence.FindAllStringSubmatch(page, -1) {

@@ -1,5 +1,8 @@
-// Package frr writes FRR prefix lists that let only leaked subnets out of the
-// BGP router's VRF. It does no I/O.
+// Package frr configures the FRR that speaks BGP for OVN on each chassis.
+//
+// A [Filter] is two prefix lists that let only leaked subnets out of the BGP router's
+// VRF. [Source.Read] takes one from the database, and [Watch] keeps a running FRR's in
+// step. For a BGP router that ovnleak made, [Chassis] writes the whole configuration.
 //
 // In hosts mode OVN advertises every address on a linked switch, whichever
 // subnet it is in, so a tenant who adds a subnet can put any host route into
@@ -14,7 +17,6 @@ package frr
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -77,40 +79,33 @@ type entry struct {
 }
 
 func (f Filter) text(replace bool) (string, error) {
-	name := cmp.Or(f.Name, DefaultName)
-	if err := ValidateName(name); err != nil {
-		return "", err
-	}
-	entries, err := f.entries()
+	name, entries, err := f.checked()
 	if err != nil {
 		return "", err
 	}
 	var b strings.Builder
-	for _, family := range []struct {
-		keyword string
-		bits    int
-	}{{"ip", 32}, {"ipv6", 128}} {
+	for _, family := range families {
 		list := family.keyword + " prefix-list " + name
 		if replace {
 			fmt.Fprintf(&b, "no %s\n", list)
 		}
-		// A list without entries permits everything. So this one, which is
-		// evaluated last, is written first and never changes its number.
-		fmt.Fprintf(&b, "%s seq %d deny any\n", list, uint32(math.MaxUint32))
+		fmt.Fprintf(&b, "%s seq %d %s\n", list, lastSeq, lastRule)
 		seq := 0
 		for _, e := range entries {
-			if e.prefix.Addr().BitLen() != family.bits {
-				continue
+			if e.prefix.Addr().BitLen() == family.bits {
+				seq += seqStep
+				fmt.Fprintf(&b, "! %s\n%s seq %d %v\n", e.comment, list, seq, e.rule())
 			}
-			seq += 5
-			fmt.Fprintf(&b, "! %s\n%s seq %d permit %v", e.comment, list, seq, e.prefix)
-			if e.within && !e.prefix.IsSingleIP() {
-				fmt.Fprintf(&b, " le %d", family.bits)
-			}
-			b.WriteByte('\n')
 		}
 	}
 	return b.String(), nil
+}
+
+// checked returns the lists' name and entries, or what is wrong with either.
+func (f Filter) checked() (name string, _ []entry, _ error) {
+	name = cmp.Or(f.Name, DefaultName)
+	entries, err := f.entries()
+	return name, entries, cmp.Or(ValidateName(name), err)
 }
 
 // entries returns one entry for each prefix, in order of address.

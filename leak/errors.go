@@ -30,6 +30,9 @@ var (
 	ErrOverlap   error = &cause{ErrConflict, "Overlap", "the prefix overlaps another"}
 	ErrNameTaken error = &cause{ErrConflict, "NameTaken", "someone else's row has the name of one of ours"}
 
+	ErrAddressTaken error = &cause{ErrConflict, "AddressTaken", "someone else has an address that the BGP router would take"}
+	ErrInUse        error = &cause{ErrConflict, "InUse", "something still depends on what would be removed"}
+
 	ErrStallsNorthd error = &cause{ErrConflict, "StallsNorthd", "OVN would advertise a route twice, which stops northd for the whole cloud"}
 	ErrDefaultRoute error = &cause{ErrConflict, "DefaultRoute", "OVN would advertise someone else's default route with the leaks"}
 

@@ -49,6 +49,12 @@ const (
 	FollowGateways        Code = "FollowGateways"        // a new handoff leak will need a repair each time its gateway's chassis or MAC address changes
 	DistributedFloatingIP Code = "DistributedFloatingIP" // a VM's floating IP breaks TCP to its fixed address
 	NeighbourAgeing       Code = "NeighbourAgeing"       // IPv6 would not recover from a gateway's new MAC address
+
+	DefaultGateway   Code = "DefaultGateway"   // the BGP router takes the address of the tenants' default gateway
+	AdvertisesNAT    Code = "AdvertisesNAT"    // the BGP router starts to advertise SNAT addresses and floating IPs
+	NoTable          Code = "NoTable"          // a base has uplinks, and no kernel table that FRR could be told of
+	ChassisNotJoined Code = "ChassisNotJoined" // a tenant's gateway can be on a chassis that has no uplink
+	StillAdvertising Code = "StillAdvertising" // a chassis that has left may go on drawing traffic
 )
 
 // Finding is something that an operator should know.

@@ -144,10 +144,11 @@ func ExampleManager_Init() {
 	fmt.Println(result.Plan)
 	// Output:
 	// 1. add router "bgp-lr-main"
-	// 2. add router port "bgp-lr-main-provider"
-	// 3. add switch "bgp-lr-main-interconnect"
-	// 4. add switch port "bgp-lr-main-interconnect-router"
-	// 5. add switch port "bgp-lr-main-interconnect-localnet"
+	// 2. add switch "bgp-lr-main-interconnect"
+	// 3. add switch port "bgp-lr-main-interconnect-localnet"
+	// 4. add router port "bgp-lr-main-provider"
+	// 5. add switch port "bgp-lr-main-interconnect-router"
+	// 6. add record of the base
 }
 
 func ExampleManager_Reconcile() {

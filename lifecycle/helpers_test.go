@@ -58,7 +58,7 @@ var (
 	refusalClasses = []error{leak.ErrInvalid, leak.ErrConflict, leak.ErrNotReady}
 	refusalCauses  = []error{
 		leak.ErrBadInput, leak.ErrBadPrefix, leak.ErrNotGeneve, leak.ErrNoRouter, leak.ErrNoGateway, leak.ErrPartialNetwork,
-		leak.ErrOverlap, leak.ErrNameTaken, leak.ErrStallsNorthd, leak.ErrDefaultRoute,
+		leak.ErrOverlap, leak.ErrNameTaken, leak.ErrStallsNorthd, leak.ErrDefaultRoute, leak.ErrAddressTaken, leak.ErrInUse,
 		leak.ErrNoBGPRouter, leak.ErrNoDynamicRouting, leak.ErrNoProvider, leak.ErrNoSwitch, leak.ErrAmbiguous,
 		leak.ErrOldOVN, leak.ErrTooManyPorts, leak.ErrLedgerLost, leak.ErrLedgerDamaged, leak.ErrLedgerVersion,
 	}

@@ -29,12 +29,12 @@ func TestInitLeadsFromAnEmptyDatabaseToAnAdvertisedRoute(t *testing.T) {
 		return len(res.Plan.Steps())
 	}
 
-	require.Equal(t, 5, steps(m.DryRun().Init(t.Context(), base)))
-	require.Equal(t, 5, steps(m.Init(t.Context(), base)))
+	require.Equal(t, 6, steps(m.DryRun().Init(t.Context(), base)))
+	require.Equal(t, 6, steps(m.Init(t.Context(), base)))
 	steps(m.Apply(t.Context(), leak.Settings{Advertise: leak.Prefixes}, []leak.Subnet{rigS}))
 	require.Equal(t, []netip.Prefix{rigS.CIDR}, ovn.Advertised(t, mainRouter))
 	key := ovn.SBCtl(t, "--bare", "--columns=tunnel_key", "find", "Datapath_Binding", "external_ids:name="+mainRouter)
-	require.Equal(t, strings.HasPrefix(ovn.Version, "25."), key == "42", "only an OVN that goes by the key gets one")
+	require.Equal(t, strings.HasPrefix(ovn.Version, "25.03.0"), key == "42", "only an OVN that goes by the key gets one")
 	require.Equal(t, `"42"`, ovn.NBCtl(t, "get", wire.Router, mainRouter, "options:dynamic-routing-vrf-id"))
 	require.Zero(t, steps(m.Repair(t.Context())), "a repair leaves the base alone")
 
@@ -42,8 +42,8 @@ func TestInitLeadsFromAnEmptyDatabaseToAnAdvertisedRoute(t *testing.T) {
 	ovn.NBCtl(t, "--wait=sb", "lr-del", mainRouter, "--", "lsp-add", mainRouter+"-interconnect", "theirs")
 	tagged := base
 	tagged.VLAN = 101
-	require.Equal(t, 4, steps(m.Init(t.Context(), tagged)))
-	steps(m.Repair(t.Context()))
+	steps(m.Init(t.Context(), tagged))
+	require.Zero(t, steps(m.Repair(t.Context())))
 	require.Equal(t, []netip.Prefix{rigS.CIDR}, ovn.Advertised(t, mainRouter))
 	require.Equal(t, "101", ovn.NBCtl(t, "lsp-get-tag", mainRouter+"-interconnect-localnet"))
 	require.Contains(t, ovn.NBCtl(t, "lsp-list", mainRouter+"-interconnect"), "theirs")

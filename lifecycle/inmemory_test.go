@@ -122,6 +122,18 @@ func TestInMemoryServerFailsTheLoserOfARace(t *testing.T) {
 	}
 }
 
+func TestInMemoryServerCarriesABaseThroughItsLife(t *testing.T) {
+	s := newSite(t, startInMemoryServer(t))
+	before := s.dump()
+	s.build()
+	s.deleteAll(wire.Router, named(mainRouter))
+	s.ok(s.m.Repair(t.Context()))
+	assert.Empty(t, s.audit())
+	s.ok(s.m.Disable(t.Context(), "S"))
+	s.ok(s.m.Deinit(t.Context()))
+	assert.Equal(t, before, s.dump())
+}
+
 // overtaken lets a rival act just before the first transaction that inserts a row.
 type overtaken struct {
 	lifecycle.Transactor
@@ -264,6 +276,7 @@ func inMemoryModels() map[string]model.Model {
 			Enabled      *bool             `ovsdb:"enabled"`
 			Ports        []string          `ovsdb:"ports"`
 			StaticRoutes []string          `ovsdb:"static_routes"`
+			Policies     []string          `ovsdb:"policies"`
 			NAT          []string          `ovsdb:"nat"`
 			Options      map[string]string `ovsdb:"options"`
 			ExternalIDs  map[string]string `ovsdb:"external_ids"`
@@ -285,7 +298,26 @@ func inMemoryModels() map[string]model.Model {
 			Nexthop     string            `ovsdb:"nexthop"`
 			OutputPort  *string           `ovsdb:"output_port"`
 			Policy      *string           `ovsdb:"policy"`
+			BFD         *string           `ovsdb:"bfd"`
 			RouteTable  string            `ovsdb:"route_table"`
+			ExternalIDs map[string]string `ovsdb:"external_ids"`
+		}{},
+		wire.Policy: &struct {
+			UUID        string            `ovsdb:"_uuid"`
+			Priority    int               `ovsdb:"priority"`
+			Match       string            `ovsdb:"match"`
+			Action      string            `ovsdb:"action"`
+			Nexthops    []string          `ovsdb:"nexthops"`
+			BFDSessions []string          `ovsdb:"bfd_sessions"`
+			ExternalIDs map[string]string `ovsdb:"external_ids"`
+		}{},
+		wire.BFD: &struct {
+			UUID        string            `ovsdb:"_uuid"`
+			LogicalPort string            `ovsdb:"logical_port"`
+			DstIP       string            `ovsdb:"dst_ip"`
+			MinTx       *int              `ovsdb:"min_tx"`
+			MinRx       *int              `ovsdb:"min_rx"`
+			DetectMult  *int              `ovsdb:"detect_mult"`
 			ExternalIDs map[string]string `ovsdb:"external_ids"`
 		}{},
 		wire.GatewayChassis: &struct {
@@ -315,6 +347,7 @@ func inMemoryModels() map[string]model.Model {
 			UUID        string            `ovsdb:"_uuid"`
 			Name        string            `ovsdb:"name"`
 			Ports       []string          `ovsdb:"ports"`
+			OtherConfig map[string]string `ovsdb:"other_config"`
 			ExternalIDs map[string]string `ovsdb:"external_ids"`
 		}{},
 		wire.SwitchPort: &struct {

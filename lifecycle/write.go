@@ -4,24 +4,10 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/ovnleak/ovnleak/internal/desired"
 	"github.com/ovnleak/ovnleak/internal/engine"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
-	"github.com/ovnleak/ovnleak/topology"
 )
-
-// Init creates the BGP router, for a cloud that has none: with dynamic routing
-// on, and a port on a switch of its own that joins the provider network. If a
-// router has that name, Init leaves it alone and returns an empty plan.
-//
-// The router's way to the fabric is the operator's to add. No other call
-// changes what Init made. If the router is deleted, Init reuses the switch,
-// and [Manager.Repair] then restores the leaks.
-func (m *Manager) Init(ctx context.Context, base topology.Base) (Result, error) {
-	result, err := engine.Of(m).Init(ctx, desired.Base(base))
-	return Result(result), err
-}
 
 // Check reports whether [Manager.Enable] would succeed now.
 func (m *Manager) Check(ctx context.Context, subnets ...leak.Subnet) error {
@@ -139,7 +125,7 @@ func (m *Manager) apply(ctx context.Context, method string, edit func(*leak.Sett
 	return m.change(ctx, method, engine.FromDatabase, engine.Fixed(engine.Intent{Draft: func(d *planner.Draft) error { return d.Apply(edit, subnets) }}))
 }
 
-// Repair makes the rows match the ledger: it restores what is missing or
+// Repair makes the rows match the ledger, the base's too: it restores what is missing or
 // altered, and removes orphans. It suspends the leaks whose switch is gone: see [Manager.Suspended].
 func (m *Manager) Repair(ctx context.Context) (Result, error) {
 	return m.change(ctx, "Repair", engine.FromDatabase, engine.Fixed(engine.Intent{Draft: (*planner.Draft).Repair}))

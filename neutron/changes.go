@@ -60,6 +60,9 @@ func (f *Follower) intent(ctx context.Context, state *planner.State, concern pla
 		}
 	}
 	return engine.Intent{Draft: func(d *planner.Draft) error {
+		if concern.All {
+			d.RestoreBase() // before any leak is judged by the BGP router
+		}
 		var refusal error
 		moved := map[string]bool{} // the routers whose gateways have been followed
 		for _, r := range active {

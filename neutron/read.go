@@ -93,7 +93,7 @@ func Watched() map[string][]string {
 	return map[string][]string{
 		wire.Switch:      {"name", "ports"},
 		wire.SwitchPort:  {"type", "addresses", "options"},
-		wire.Router:      {"name", "ports", "static_routes", "options"},
+		wire.Router:      {"name", "ports", "enabled", "static_routes", "policies", "options"},
 		wire.RouterPort:  {"name", "mac", "networks", "enabled", "options", "external_ids", "gateway_chassis", "ha_chassis_group"},
 		wire.StaticRoute: {"ip_prefix", "nexthop", "output_port", "policy", "route_table"},
 		wire.AddressSet:  {"external_ids"},

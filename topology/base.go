@@ -1,21 +1,31 @@
 package topology
 
-import "net/netip"
+import (
+	"net/netip"
 
-// Base describes a new BGP router's way to the provider network, where the
-// tenant routers have their gateways. The router's port there gets the router's
-// name and "-provider".
+	"github.com/ovnleak/ovnleak/leak"
+)
+
+// Base describes a BGP router that ovnleak makes, for a cloud that has none: its
+// ports towards the tenants, and its uplinks towards the fabric.
 type Base struct {
-	// PhysicalNetwork is the provider network's name in ovn-bridge-mappings.
+	// PhysicalNetwork, VLAN and Addresses are short for a first member of Providers,
+	// which describes them. A base that is read back has all of its networks there.
 	PhysicalNetwork string
-	// VLAN is its tag. Zero means none.
-	VLAN int
-	// Addresses are the router's own on that network, such as 203.0.113.1/24:
-	// the tenant routers' default gateway in each family. No physical router may
-	// have one of them.
-	Addresses []netip.Prefix
-	// VRF is the kernel table that ovn-controller fills with the routes. OVN
-	// before 26.03 may go by the router's tunnel key, so there that is requested
-	// too, and northd renumbers a datapath that had it. Zero leaves it to OVN.
+	VLAN            int
+	Addresses       []netip.Prefix
+
+	// VRF is the kernel table that ovn-controller fills with the routes. Zero leaves it
+	// to OVN. OVN 25.03.0, 25.03.1 and 25.09.0 go by the router's tunnel key, so there
+	// that is requested too, and northd renumbers a datapath that had it.
 	VRF int
+
+	// Providers are the networks of the tenants' gateways. The port on the first has
+	// the router's name and "-provider". Each other also has its network's name.
+	Providers []leak.ProviderNetwork
+	// Uplinks join chassis to the fabric.
+	Uplinks []leak.Uplink
+	// AdvertiseNAT also advertises the tenants' SNAT addresses and floating IPs, each
+	// best from its own chassis, so that the connections that VMs open get an answer.
+	AdvertiseNAT bool
 }

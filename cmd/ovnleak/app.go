@@ -16,6 +16,7 @@ import (
 	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/progress"
 	"github.com/ovnleak/ovnleak/internal/engine"
 	"github.com/ovnleak/ovnleak/internal/inventory"
+	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
@@ -114,6 +115,7 @@ func (a *app) withTimeout(ctx context.Context) (context.Context, context.CancelF
 // session is a connection to the Northbound database, and a manager on it. Outside
 // [session.near], the first read loads a live view, and the others share it.
 type session struct {
+	conn    lifecycle.Transactor // the bare connection
 	nb      lifecycle.Transactor
 	manager *lifecycle.Manager
 	router  string
@@ -122,6 +124,18 @@ type session struct {
 // state returns the ledger and the rows, as they are at one moment.
 func (s session) state(ctx context.Context) (*planner.State, error) {
 	return engine.Of(s.manager).State(ctx)
+}
+
+// base returns the base, or why there is none.
+func (s session) base(ctx context.Context) (base ledger.Base, err error) {
+	err = s.near(ctx, nil, func() error {
+		state, err := s.state(ctx)
+		if err == nil {
+			base, err = state.RequireBase()
+		}
+		return err
+	})
+	return base, err
 }
 
 // near does work that needs only the ledger and the rows around the named subnets.
@@ -162,7 +176,7 @@ func (a *app) dial(ctx context.Context, work func(context.Context, session) erro
 			return err
 		}
 		defer engine.Of(manager).Follow(a.vmPorts)()
-		s := session{engine.Of(manager).Held(nil), manager, a.router}
+		s := session{conn, engine.Of(manager).Held(nil), manager, a.router}
 		return a.withRemedy(ctx, s, work(ctx, s))
 	})
 }

@@ -41,6 +41,9 @@ and 100,000 leaks. Each leak adds 5 ms to the default --timeout.
       cidr: 10.2.0.0/24
   version: 1                # last, so that a file cut short is refused
 
+A file that export wrote for a router of init's also has a base, with its provider
+networks and uplinks. That replaces the stored base. A file without one leaves it.
+
 A leak needs only its subnet's ID. Its cidr and network, if given, must still be
 the subnet's. Its router is used while the subnet is attached to it. Its next_hop
 and gateway_lost are for review: the router's present gateway counts.
@@ -72,6 +75,9 @@ be admitted under them. So is a file with over 30,000 leaks that do not fit the 
 		}
 		if !a.flags.Changed("timeout") {
 			a.timeout += time.Duration(len(file.Leaks)) * timePerLeak
+		}
+		if file.Base != nil {
+			c.connect = a.dial // the file can make the BGP router
 		}
 		err = c.run(cmd.Context(), func(ctx context.Context, s session) (_ lifecycle.Result, err error) {
 			outcome, err = a.apply(ctx, s, file, *partial)

@@ -33,7 +33,8 @@ func newDoctorCommand(a *app) *cobra.Command {
 writes nothing.
 
 Given the Southbound database, it also compares what OVN should advertise with
-what it does. That adds two codes, NotAdvertised and StillAdvertised.
+what it does, and checks the uplinks of chassis that have joined. That adds the
+codes NotAdvertised, StillAdvertised and UplinkDown.
 
 Severities:
   info      it works, with a consequence worth knowing
@@ -47,7 +48,7 @@ The exit code is 1 if anything is broken or critical.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	cmd.Flags().String("sb", "", "Southbound database's `ADDRESS`, written as for --nb (default $OVN_SB_DB)")
+	addSouthboundFlag(cmd)
 	view := newView(cmd, []column[diagnosis]{
 		{"severity", func(d diagnosis) cell { return textCell(d.Severity.String()) }},
 		{"code", func(d diagnosis) cell { return textCell(string(d.Code)) }},
@@ -83,6 +84,13 @@ func (a *app) diagnose(ctx context.Context, s session, sbAddress string) ([]diag
 			return nil, err
 		}
 		findings = append(findings, more...)
+		if base, err := s.base(ctx); err == nil { // the audit has a finding for any error that matters
+			statuses, err := a.uplinkStatuses(ctx, base.Uplinks, sbAddress)
+			if err != nil {
+				return nil, err
+			}
+			findings = append(findings, audit.UplinkFindings(statuses)...)
+		}
 		slices.SortStableFunc(findings, func(a, b leak.Finding) int { return cmp.Compare(b.Severity, a.Severity) })
 	}
 	remedyFor := a.remedies(ctx, s)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/manifest"
 	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/statefile"
+	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 )
@@ -22,8 +23,9 @@ func newExportCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export",
 		Short: "Save the settings and leaks as a file for apply",
-		Long: `Save or print the BGP router's settings and leaks, for backup and review. The same
-state always gives the same bytes. If any of it cannot be read, nothing is written.
+		Long: `Save or print the BGP router's settings and leaks, and its base if init made it, for
+backup and review. The same state always gives the same bytes. If any of it cannot
+be read, nothing is written.
 
 Make backups with --output. It replaces the file in one step and keeps its
 permissions. It also refuses to replace the file when the database has no ledger,
@@ -77,7 +79,9 @@ leaks, which apply leaves suspended until their subnets are back.`,
 }
 
 func (a *app) export(stored routerState, encode func(manifest.File) ([]byte, error), output string) error {
-	data, err := encode(manifest.New(a.router, stored.settings, slices.Concat(stored.leaks, stored.suspended), a.owner))
+	file := manifest.New(a.router, stored.settings, slices.Concat(stored.leaks, stored.suspended), a.owner)
+	file.Base = stored.base
+	data, err := encode(file)
 	if err != nil {
 		return err
 	}
@@ -109,6 +113,9 @@ func (a *app) readStateFile(file statefile.File) (routerState, error) {
 	}
 	stored := routerState{hasLedger: true}
 	stored.settings, stored.leaks, stored.suspended, err = kept.Contents()
+	if err == nil {
+		stored.base, err = kept.Base()
+	}
 	return stored, err
 }
 
@@ -117,12 +124,12 @@ type routerState struct {
 	settings  leak.Settings
 	leaks     []leak.Leak
 	suspended []leak.Leak
-	router    *leak.BGPRouter
+	base      *ledger.Base
 	hasLedger bool
 }
 
 // readRouterState fails rather than leave anything out, since what is made from it
-// replaces a backup or a filter.
+// replaces a backup.
 func (s session) readRouterState(ctx context.Context) (stored routerState, err error) {
 	var state *planner.State
 	err = s.near(ctx, nil, func() (err error) {
@@ -135,7 +142,7 @@ func (s session) readRouterState(ctx context.Context) (stored routerState, err e
 	if stored.settings, err = state.Settings(); err != nil {
 		return stored, err
 	}
-	stored.router, stored.hasLedger, stored.suspended = state.Domain().BGPRouter, state.HasLedger(), planner.LeaksOf(state.Dormant())
+	stored.base, stored.hasLedger, stored.suspended = state.Base(), state.HasLedger(), planner.LeaksOf(state.Dormant())
 	stored.leaks, err = state.Leaks()
 	return stored, err
 }

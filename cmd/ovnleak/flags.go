@@ -36,13 +36,23 @@ func addBareFlag(cmd *cobra.Command, name, usage string, given func()) {
 // addDecimal gives cmd a flag for a whole number. pflag's own would read 0101 as octal.
 func addDecimal[N int | uint32](cmd *cobra.Command, n *N, name, usage string) {
 	cmd.Flags().Func(name, usage, func(text string) error {
-		parsed, err := strconv.ParseUint(text, 10, 31)
-		if err != nil {
-			return errors.New("give a whole number, in decimal")
-		}
+		parsed, err := parseDecimal(text)
 		*n = N(parsed)
-		return nil
+		return err
 	})
+}
+
+func parseDecimal(text string) (int, error) {
+	parsed, err := strconv.ParseUint(text, 10, 31)
+	if err != nil {
+		return 0, errors.New("give a whole number, in decimal")
+	}
+	return int(parsed), nil
+}
+
+// addSouthboundFlag gives cmd the flag --sb.
+func addSouthboundFlag(cmd *cobra.Command) {
+	cmd.Flags().String("sb", "", "Southbound database's `ADDRESS`, written as for --nb (default $OVN_SB_DB)")
 }
 
 // requireFlags makes it a usage error to leave out any of these flags.

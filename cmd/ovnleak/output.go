@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -66,6 +67,14 @@ func addressCell(a interface {
 		return cell{}
 	}
 	return textCell(a.String())
+}
+
+// numberCell is a number, or null for zero.
+func numberCell(n int) cell {
+	if n == 0 {
+		return cell{}
+	}
+	return cell{lines: []string{strconv.Itoa(n)}, json: n}
 }
 
 // boolCell is spelled as the openstack client spells it.

@@ -51,7 +51,7 @@ func (a *app) remedies(ctx context.Context, s session) func(code leak.Code, subn
 	state := sync.OnceValues(func() (*planner.State, error) { return s.state(ctx) })
 	cloud := sync.OnceValues(func() (*neutron.Cloud, error) { return neutron.Read(ctx, s.nb) })
 	repairable := sync.OnceValue(func() []string {
-		res, _ := repair(ctx, session{s.nb, s.manager.DryRun(), s.router})
+		res, _ := repair(ctx, session{s.conn, s.nb, s.manager.DryRun(), s.router})
 		return subnetIDs(slices.Concat(res.Changed, res.Removed))
 	})
 	return func(code leak.Code, subnetID string) remedy {

@@ -89,7 +89,7 @@ func (f serveFlags) config(a *app) (c server.Config, err error) {
 	}
 	c.Timeout, c.StateFile = a.timeout, f.stateFile
 	c.Advise = func(ctx context.Context, nb lifecycle.Transactor, m *lifecycle.Manager, err error) error {
-		return a.withRemedy(ctx, session{nb, m, a.router}, err)
+		return a.withRemedy(ctx, session{nb: nb, manager: m, router: a.router}, err)
 	}
 	if c.Manager, err = a.config(); err != nil {
 		return c, err

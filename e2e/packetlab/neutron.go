@@ -42,6 +42,18 @@ type Node struct {
 // has its BGP sessions. Everything is removed when the test ends.
 func StartNeutron(t testing.TB) *Neutron {
 	t.Helper()
+	n := startNodes(t, uplinkBridge, physnet)
+	n.addPlugin(t)
+	n.addVMs(t)
+	n.startFabric(t)
+	n.AwaitGateway(t, n.Nodes[0])
+	n.Sync(t)
+	return n
+}
+
+// startNodes starts three chassis on some physical networks, and adds the tenant.
+func startNodes(t testing.TB, physnets ...string) *Neutron {
+	t.Helper()
 	n := &Neutron{Site: newSite(t)}
 	underlay := lab.NewNamespace(t)
 	underlay.IP(t, "link add name switch up type bridge")
@@ -51,7 +63,7 @@ func StartNeutron(t testing.TB) *Neutron {
 			Entry:    Addrs(fmt.Sprint("192.0.2.1", number), fmt.Sprint("2001:db8:c::1", number)),
 			Loopback: Addrs(fmt.Sprint("198.51.100.", number), fmt.Sprint("2001:db8:d::", number)),
 			Chassis: n.OVN.StartChassis(t, lab.ChassisOptions{
-				Name: fmt.Sprint("ch", number), Physnets: []string{uplinkBridge, physnet},
+				Name: fmt.Sprint("ch", number), Physnets: physnets,
 				Tunnel: netip.MustParsePrefix(fmt.Sprintf("198.19.0.%d/24", number)),
 			}),
 		}
@@ -62,16 +74,16 @@ func StartNeutron(t testing.TB) *Neutron {
 
 	n.addTenant(t)
 	n.Schedule(t, n.Nodes[0], n.Nodes[1])
-	n.addPlugin(t)
+	return n
+}
+
+func (n *Neutron) addVMs(t testing.TB) {
+	t.Helper()
 	for _, node := range n.Nodes {
 		node.VM = n.addVM(t, node, node.number)
 	}
 	n.Floating = n.addVM(t, n.Nodes[2], 4)
 	n.addFloatingIP(t, n.Floating)
-	n.startFabric(t)
-	n.AwaitGateway(t, n.Nodes[0])
-	n.Sync(t)
-	return n
 }
 
 // Sync waits until packets meet everything that was committed. Routes take

@@ -115,7 +115,7 @@ func writeSample(t *testing.T, f format, mode leak.Advertise) *ovnfake.DB {
 // inserts returns a JSON array of the operations that make these rows again.
 func inserts(t *testing.T, nb lifecycle.Transactor) []byte {
 	var lines []string
-	for _, table := range []string{wire.AddressSet, wire.Router, wire.RouterPort, wire.StaticRoute, wire.Switch, wire.SwitchPort, wire.GatewayChassis} {
+	for _, table := range []string{wire.AddressSet, wire.Router, wire.RouterPort, wire.StaticRoute, wire.Switch, wire.SwitchPort, wire.GatewayChassis, wire.Policy, wire.BFD} {
 		for _, row := range wire.Rows(lab.Transact(t, nb, ovsdb.Operation{Op: ovsdb.OperationSelect, Table: table})[0]) {
 			uuid := row.UUID()
 			maps.DeleteFunc(row, func(column string, value any) bool {

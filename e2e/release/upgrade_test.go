@@ -15,6 +15,7 @@ import (
 	"github.com/ovnleak/ovnleak/internal/release"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/lifecycle"
 )
 
 // firstRelease is the commit of the release that knows only ledger format 1.
@@ -45,6 +46,33 @@ func TestTheFirstReleasesSamplesConvertOnRequestAndBack(t *testing.T) {
 			assert.Equal(t, release.SampleLeaks(), leaks)
 		}
 	}
+}
+
+func TestABaseOfTheFirstReleaseIsAdoptedAndSharedWithIt(t *testing.T) {
+	ovn := lab.Start(t, lab.Options{})
+	ovn.Sync(t) // so that northd has reported its version
+	nb, command, env := ovn.Client(t), buildRelease(t, firstRelease), []string{"OVN_NB_DB=" + ovn.NB}
+	run(t, root, env, command, "init", "--physical-network", "physnet1", "--vlan", "7", "--vrf", "42", "--address", "203.0.113.1/24")
+	run(t, root, env, command, "settings", "set", "--advertise", "prefixes", "--provider", router+"-provider=2001:db8::1/64")
+	m := manager(t, nb, "")
+	result, err := m.Repair(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, "1. add record of the base", result.Plan.String())
+	base, _, err := m.Base(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, []leak.ProviderNetwork{{
+		PhysicalNetwork: "physnet1", VLAN: 7, Addresses: []netip.Prefix{netip.MustParsePrefix("203.0.113.1/24")},
+		MAC: ovn.NBCtl(t, "--bare", "--columns=mac", "list", wire.RouterPort, router+"-provider"),
+	}}, base.Providers)
+
+	// A replica of that release leaves the uplinks alone, and keeps the declaration.
+	_, err = m.Join(t.Context(), release.SampleBase().Uplinks[0], lifecycle.JoinOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, "no changes\n", run(t, root, env, command, "repair"))
+	run(t, root, env, command, "settings", "set", "--reserved", "192.0.2.0/24")
+	result, err = m.Repair(t.Context())
+	require.NoError(t, err)
+	assert.Empty(t, result.Plan.Steps())
 }
 
 func TestUpgradeFromTheFirstReleaseAndGoBack(t *testing.T) {

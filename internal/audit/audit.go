@@ -35,15 +35,21 @@ type auditor struct {
 
 // Findings returns what is wrong, or worth knowing, the worst first.
 func Findings(state *planner.State, now time.Time) []leak.Finding {
-	a := auditor{state: state, rows: state.Rows(), domain: state.Domain(), holders: map[nb.Segment]holders{}}
+	a := auditor{holders: map[nb.Segment]holders{}}
+	// Traffic is followed over the base as a repair would leave it. So damage to the base
+	// is reported once, as itself, and not as each leak's symptom.
+	draft := state.Draft("", now)
+	draft.RestoreBase()
+	a.state, a.rows, a.domain = draft.Rebased(), draft.Rebased().Rows(), draft.Rebased().Domain()
 	fault := a.rows.BGPRouter().Fault()
 	a.AddRefusal(leak.Broken, fault)
-	a.auditRows(now)
+	a.auditRows(draft)
 	for _, r := range state.Suspended() {
 		a.List = append(a.List, planner.SuspendedFinding(r))
 	}
 	if fault == nil {
 		a.auditRouter()
+		a.auditBase()
 		for l := range a.domain.All() {
 			a.auditPath(state.Record(l.SubnetID))
 		}
@@ -54,8 +60,7 @@ func Findings(state *planner.State, now time.Time) []leak.Finding {
 }
 
 // auditRows reports what a repair would mend, or why there can be none.
-func (a *auditor) auditRows(now time.Time) {
-	draft := a.state.Draft("", now)
+func (a *auditor) auditRows(draft *planner.Draft) {
 	if err := draft.Repair(); err != nil {
 		a.AddRefusal(leak.Broken, err)
 		return

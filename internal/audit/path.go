@@ -2,14 +2,12 @@ package audit
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/nb"
-	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
@@ -52,11 +50,11 @@ func (a *auditor) auditGateway(r ledger.Record, own nb.Router) {
 	provider := a.rows.BGPRouter().Port(l.Provider)
 	_, exit := a.state.World().Exit(r)
 	holder, held := a.holdersOn(a.rows.SegmentOf(provider)).of(l.NextHop, own)
-	byOwn := held && own.Row != nil && holder.router == own
+	byOwn := held && own.Row != nil && holder.Router == own
 	switch mismatch := a.state.SegmentMismatch(r); {
 	case held && !byOwn && exit == l.Provider:
 		a.Add(leak.NextHopTaken, leak.Critical, l.SubnetID,
-			"its next hop %v now belongs to %s, which receives its traffic; stop leaking it, or give it its router's present gateway", l.NextHop, holder.name)
+			"its next hop %v now belongs to %s, which receives its traffic; stop leaking it, or give it its router's present gateway", l.NextHop, holder.Name)
 	case byOwn && l.GatewayLost:
 		a.Add(leak.GatewayLost, leak.Warning, l.SubnetID, "its router has the gateway %v again, and the ledger says otherwise; enable it again", l.NextHop)
 	case mismatch != nil:
@@ -81,50 +79,22 @@ func (a *auditor) nats(router nb.Router) []nb.NAT {
 	return nats
 }
 
-// holder is something that answers for an address.
-type holder struct {
-	name   string
-	router nb.Router // set if the address is a router's own
-}
+// holders are the occupants of one segment, by address.
+type holders map[netip.Addr][]nb.Occupant
 
-// holders are those of one segment, by address.
-type holders map[netip.Addr][]holder
-
-// of returns the holder of an address. If there are several, it prefers one other
-// than the leak's own router, since such a rival may take the leak's traffic.
-func (h holders) of(addr netip.Addr, own nb.Router) (holder, bool) {
-	all := slices.SortedFunc(slices.Values(h[addr]), func(x, y holder) int { return strings.Compare(x.name, y.name) })
-	if len(all) == 0 {
-		return holder{}, false
+// of returns who takes the traffic for an address. If there are several, it prefers one
+// other than the leak's own router, since such a rival may take the leak's traffic.
+func (h holders) of(addr netip.Addr, own nb.Router) (nb.Occupant, bool) {
+	all := slices.SortedFunc(slices.Values(h[addr]), func(x, y nb.Occupant) int { return strings.Compare(x.Name, y.Name) })
+	if all = slices.DeleteFunc(all, func(x nb.Occupant) bool { return x.SNAT }); len(all) == 0 {
+		return nb.Occupant{}, false
 	}
-	return all[max(0, slices.IndexFunc(all, func(x holder) bool { return x.router != own }))], true
+	return all[max(0, slices.IndexFunc(all, func(x nb.Occupant) bool { return x.Router != own }))], true
 }
 
 func (a *auditor) holdersOn(segment nb.Segment) holders {
-	if found, known := a.holders[segment]; known {
-		return found
+	if a.holders[segment] == nil {
+		a.holders[segment] = a.rows.Occupants(segment)
 	}
-	found := holders{}
-	for _, sw := range nb.As[nb.Switch](a.rows.Table(wire.Switch)) {
-		if a.rows.Segment(sw) != segment {
-			continue
-		}
-		for _, p := range a.rows.Ports(sw) {
-			router := a.rows.RouterOf(a.rows.Faces(p))
-			h := holder{fmt.Sprintf("port %q", p.Name()), router}
-			if router.Row != nil {
-				h.name = fmt.Sprintf("router %q", router.Name())
-			}
-			for _, addr := range a.rows.Addresses(p) {
-				found[addr] = append(found[addr], h)
-			}
-			for _, nat := range a.nats(router) {
-				if nat.Type() != "snat" {
-					found[nat.External()] = append(found[nat.External()], holder{name: "a floating IP of " + h.name})
-				}
-			}
-		}
-	}
-	a.holders[segment] = found
-	return found
+	return a.holders[segment]
 }

@@ -2,12 +2,10 @@ package desired
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
-	"strconv"
-	"strings"
-
-	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
 	"github.com/ovnleak/ovnleak/internal/diff"
 	"github.com/ovnleak/ovnleak/internal/finding"
@@ -17,163 +15,204 @@ import (
 	"github.com/ovnleak/ovnleak/leak"
 )
 
-// Base is a BGP router, and a switch that joins it to the provider network.
-// Package topology documents the fields.
+// A base is a BGP router that we make, with its ways to the provider networks and to
+// the fabric. To the producers of the leaks' rows it is someone else's, just as
+// Neutron's would be. So a plan lays the base first, and runs them on the result.
+//
+//	base_router.go     the router itself
+//	base_providers.go  its ports towards the tenants
+//	base_uplinks.go    its ports, routes and policies towards the fabric
+
+// Base converts to topology.Base, which documents the fields.
 type Base struct {
 	PhysicalNetwork string
 	VLAN            int
 	Addresses       []netip.Prefix
 	VRF             int
+	Providers       []leak.ProviderNetwork
+	Uplinks         []leak.Uplink
+	AdvertiseNAT    bool
 }
 
-// macAge is how many seconds the router trusts a neighbour's MAC address. With
-// no limit, IPv6 never recovers from a gateway that returns with a new one.
-const macAge = "300"
+// Declared returns b as the ledger keeps it.
+func (b Base) Declared() ledger.Base {
+	if b.PhysicalNetwork != "" || b.VLAN != 0 || len(b.Addresses) > 0 {
+		first := leak.ProviderNetwork{PhysicalNetwork: b.PhysicalNetwork, VLAN: b.VLAN, Addresses: b.Addresses}
+		b.Providers = append([]leak.ProviderNetwork{first}, b.Providers...)
+	}
+	return ledger.Base{VRF: b.VRF, Providers: b.Providers, Uplinks: b.Uplinks, AdvertiseNAT: b.AdvertiseNAT}
+}
 
-const optVRF, optTunnelKey = "dynamic-routing-vrf-id", "requested-tnl-key"
+// Public is the reverse of [Base.Declared]. Its answer shares no memory with b.
+func Public(b ledger.Base) Base {
+	b = b.Clone()
+	return Base{VRF: b.VRF, Providers: b.Providers, Uplinks: b.Uplinks, AdvertiseNAT: b.AdvertiseNAT}
+}
 
-// baseMark is on every row of a base. It names no router, so no repair removes them.
+// BaseChange is a base as it was declared, and as it is about to be. Nil is none.
+type BaseChange struct {
+	Before, After *ledger.Base
+	Text          string // After, as it is stored
+}
+
+// baseMark is on every row of a base. It has no [ledger.MarkRouter], for which the
+// first release would delete such a row as an orphan.
 var baseMark = nb.Value{{Key: ledger.MarkKind, Value: ledger.KindBase}}
 
-// baseNames are the names of a base's rows, but for the router's own.
-type baseNames struct {
-	portPair
-	sw, localnet string
+// layer gathers the transaction that lays a base.
+type layer struct {
+	World
+	BaseChange
+	name, routerUUID string // the BGP router's
+
+	txn       *diff.Txn
+	unclaimed map[identity][]*nb.Row // the base's rows that nothing has asked for yet
+	claimed   map[identity]bool
+	faults    []error
 }
 
-func namesOfBase(router string) baseNames {
-	sw := router + "-interconnect"
-	return baseNames{portPair{router + "-provider", sw + "-router"}, sw, sw + "-localnet"}
+// An identity tells which row of a base a row is meant to be, even if it was altered.
+type identity struct{ table, key string }
+
+func identify(row *nb.Row) identity {
+	key := row.Name()
+	switch row.Table() {
+	case wire.StaticRoute:
+		key = row.Text("output_port") + " " + row.Text("nexthop")
+	case wire.Policy:
+		key = row.Text("match")
+	case wire.BFD:
+		key = row.Text("logical_port") + " " + row.Text("dst_ip")
+	}
+	return identity{row.Table(), key}
 }
 
-func (n baseNames) ports() []string { return []string{n.routerPort, n.switchPort, n.localnet} }
-
-// Query returns the selects for the snapshot that [Base.Produce] takes.
-func (b Base) Query(router string) []ovsdb.Operation {
-	names := namesOfBase(router)
-	query := []ovsdb.Operation{nb.SelectNamed(wire.Router, router), nb.SelectNamed(wire.Switch, names.sw, "ports", "external_ids")}
-	for _, port := range names.ports() {
-		query = append(query, nb.SelectNamed(wire.RouterPort, port),
-			nb.SelectNamed(wire.SwitchPort, port, "type", "addresses", "options", "tag_request", "external_ids"))
+// LayBase returns the transaction that makes the rows those of a base, or removes them
+// all. It leaves out any part that it cannot make, and returns a fault for each.
+func (w World) LayBase(change BaseChange) (_ *diff.Txn, faults []error) {
+	l := layer{
+		World: w, BaseChange: change, name: w.Rows.BGPRouter().Name, txn: diff.New(w.Rows, &diff.Facts{}, false),
+		unclaimed: map[identity][]*nb.Row{}, claimed: map[identity]bool{},
 	}
-	if b.VRF == 0 {
-		return query
+	for _, row := range w.Rows.BaseRows() {
+		l.unclaimed[identify(row)] = append(l.unclaimed[identify(row)], row)
 	}
-	return append(query,
-		wire.Select(wire.Global, []string{"options"}),
-		wire.Select(wire.Router, []string{"name", "options"}),
-		wire.Select(wire.Switch, []string{"name", "other_config"}))
+	if l.After != nil {
+		if err := l.router(); err != nil {
+			return l.txn, []error{err}
+		}
+		l.uplinks(l.providers())
+	}
+	l.removeTheRest()
+	if l.After != nil {
+		l.copyOntoRouter()
+	}
+	return l.txn, l.faults
 }
 
-// Produce returns the rows of the base, or none if the router exists. It reuses a
-// switch that outlived an earlier router, since others may have ports on it.
-func (b Base) Produce(rows *nb.Snapshot) (diff.Group, error) {
-	router := rows.BGPRouter().Name
-	if err := b.validate(); err != nil || len(rows.Named(wire.Router, router)) > 0 {
-		return diff.Group{}, err
+// settled reports whether the call leaves the declaration alone, so that any difference is damage.
+func (l *layer) settled() bool { return l.Before == l.After }
+
+// put asks for a row, and returns the UUID that it has or will have.
+func (l *layer) put(want diff.Row) (uuid string) {
+	want.Columns["external_ids"] = l.marksFor(want.Columns["name"])
+	id := identify(nb.NewRow(want.Table, "", want.Columns))
+	have := l.unclaimed[id]
+	delete(l.unclaimed, id)
+	l.claimed[id], want.UUID = true, wire.NewUUID()
+	l.txn.Converge(diff.Group{Have: have, Want: []diff.Row{want}, Mark: baseMark, Settled: l.settled()})
+	if i := slices.IndexFunc(have, func(row *nb.Row) bool { return l.txn.Matches(row, want) }); i >= 0 {
+		return have[i].UUID()
 	}
-	names, switchUUID := namesOfBase(router), wire.NewUUID()
-	have := rows.Named(wire.Switch, names.sw)
-	if len(have) > 0 {
-		switchUUID = have[0].UUID()
+	return want.UUID
+}
+
+func (l *layer) marksFor(name nb.Value) nb.Value {
+	if len(name) > 0 && ledger.HasFirstName(l.name, name[0].Key) {
+		return baseMark
 	}
-	for _, port := range names.ports() {
-		have = slices.Concat(have, rows.Named(wire.RouterPort, port), rows.Named(wire.SwitchPort, port))
+	return baseMark.Edited(nil, nb.Value{{Key: ledger.MarkBase, Value: l.name}})
+}
+
+func identitiesOf(names ledger.Interconnect) []identity {
+	ids := []identity{{wire.Switch, names.Switch}}
+	for _, port := range []string{names.RouterPort, names.SwitchPort, names.Localnet} {
+		ids = append(ids, identity{wire.RouterPort, port}, identity{wire.SwitchPort, port})
 	}
-	for _, row := range have {
-		if !row.Satisfies("external_ids", baseMark) {
-			return diff.Group{}, finding.Refusal(leak.ErrNameTaken, "rename that, or give the BGP router another name",
-				"the new BGP router needs the name of %v, which is someone else's", row)
+	return slices.DeleteFunc(ids, func(id identity) bool { return id.key == "" })
+}
+
+// spare leaves the rows of an interconnect as they are, and reports whether its router
+// port is among them. A fault is no reason to take down what may be carrying traffic.
+func (l *layer) spare(names ledger.Interconnect) (hasPort bool) {
+	hasPort = len(l.unclaimed[identity{wire.RouterPort, names.RouterPort}]) > 0
+	for _, id := range identitiesOf(names) {
+		delete(l.unclaimed, id)
+	}
+	return hasPort
+}
+
+// mayUse reports whether some names are free for the rows of one interconnect, and
+// notes a fault if not. Routers' and switches' ports share one set of names.
+func (l *layer) mayUse(names ledger.Interconnect) bool {
+	for _, id := range identitiesOf(names) {
+		if l.claimed[id] {
+			l.fault(leak.ErrNameTaken, "give one of their physical networks another name", "two parts of the base would both have the name %q", id.key)
+			return false
+		}
+		for _, row := range l.Rows.Named(id.table, id.key) {
+			if !l.Rows.InBase(row) {
+				l.fault(leak.ErrNameTaken, "rename that, or give the BGP router another name", "the base needs the name of %v, which is someone else's", row)
+				return false
+			}
 		}
 	}
-	options, err := b.options(rows)
-	if err != nil {
-		return diff.Group{}, err
-	}
-	return diff.Group{Have: have, Want: b.rows(router, switchUUID, options), Mark: baseMark}, nil
+	return true
 }
 
-func (b Base) rows(router, switchUUID string, options map[string]string) []diff.Row {
-	var networks []string
-	for _, p := range b.Addresses {
-		networks = append(networks, p.String())
-	}
-	var vlan nb.Value
-	if b.VLAN != 0 {
-		vlan = nb.Set(strconv.Itoa(b.VLAN))
-	}
-	names, routerUUID := namesOfBase(router), wire.NewUUID()
-	return []diff.Row{
-		{Table: wire.Router, UUID: routerUUID, Columns: nb.Columns{"name": nb.Set(router), "options": nb.Map(options), "external_ids": baseMark}},
-		{Table: wire.RouterPort, Parent: routerUUID, Columns: nb.Columns{
-			"name": nb.Set(names.routerPort), "mac": nb.Set(macOf(names.routerPort)), "networks": nb.Set(networks...), "external_ids": baseMark,
-		}},
-		{Table: wire.Switch, UUID: switchUUID, Columns: nb.Columns{"name": nb.Set(names.sw), "external_ids": baseMark}},
-		names.switchPortRow(switchUUID, baseMark),
-		{Table: wire.SwitchPort, Parent: switchUUID, Columns: nb.Columns{
-			"name": nb.Set(names.localnet), "type": nb.Set("localnet"), "addresses": nb.Set("unknown"), "tag_request": vlan,
-			"options": nb.Value{{Key: "network_name", Value: b.PhysicalNetwork}}, "external_ids": baseMark,
-		}},
-	}
+func (l *layer) fault(cause error, remedy, format string, args ...any) {
+	l.faults = append(l.faults, finding.Refusal(cause, remedy, format, args...))
 }
 
-// options gives the router no list of what to redistribute, so that it
-// advertises the leaks and nothing else.
-func (b Base) options(rows *nb.Snapshot) (map[string]string, error) {
-	options := map[string]string{nb.OptDynamicRouting: "true", nb.OptMACAge: macAge}
-	if b.VRF == 0 {
-		return options, nil
-	}
-	vrf := strconv.Itoa(b.VRF)
-	options[optVRF] = vrf
+// physicalSwitch asks for a switch that is on a physical network, and returns its UUID.
+func (l *layer) physicalSwitch(names ledger.Interconnect, network string, vlan int) (uuid string) {
+	uuid = l.put(diff.Row{Table: wire.Switch, Columns: nb.Columns{"name": nb.Set(names.Switch)}})
+	l.put(diff.Row{Table: wire.SwitchPort, Parent: uuid, Columns: nb.Columns{
+		"name": nb.Set(names.Localnet), "type": nb.Set("localnet"), "addresses": nb.Set("unknown"), "enabled": nil,
+		"tag_request": nb.Number(vlan), "options": nb.Value{{Key: "network_name", Value: network}},
+	}})
+	return uuid
+}
 
-	// Some releases of 2025 take the table's number from the tunnel key. Others do
-	// not get one, since northd renumbers whoever had it.
-	version := rows.BGPRouter().Version()
-	needsKey := version == "" || strings.HasPrefix(version, "25.")
-	if needsKey {
-		options[optTunnelKey] = vrf
-	}
-	for _, row := range slices.Concat(rows.Table(wire.Router), rows.Table(wire.Switch)) {
-		table := cmp.Or(row.Option(optVRF), row.Option(optTunnelKey))
-		key := cmp.Or(row.Option(optTunnelKey), row.Get("other_config").Get(optTunnelKey))
-		if table == vrf || needsKey && key == vrf {
-			return nil, finding.Refusal(leak.ErrNameTaken, "choose another VRF", "%q has %s as its VRF or tunnel key", row.Name(), vrf)
+// plug asks for a port of the router, given all but its name, and joins it to a switch.
+func (l *layer) plug(names ledger.Interconnect, switchUUID string, port diff.Row) {
+	port.Table, port.Parent, port.Columns["name"] = wire.RouterPort, l.routerUUID, nb.Set(names.RouterPort)
+	l.put(port)
+	peer := portPair{names.RouterPort, names.SwitchPort}.switchPortRow(switchUUID, nil)
+	peer.Columns["enabled"] = nil
+	l.put(peer)
+}
+
+// removeTheRest removes the base's rows that nothing has asked for. A switch stays
+// while someone else has a port on it.
+func (l *layer) removeTheRest() {
+	byName := func(a, b identity) int { return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.table, b.table)) }
+	for _, id := range slices.SortedFunc(maps.Keys(l.unclaimed), byName) {
+		for _, row := range l.unclaimed[id] {
+			if row.Table() == wire.Switch {
+				if slices.ContainsFunc(row.Get("ports"), func(port nb.Pair) bool { return !l.Rows.InBase(l.Rows.Row(port.Key)) }) {
+					continue
+				}
+				l.txn.Facts.Unchanged(row, "ports")
+			}
+			l.txn.Converge(diff.Group{Have: []*nb.Row{row}, Mark: baseMark, Settled: l.settled()})
 		}
 	}
-	return options, nil
 }
 
-func (b Base) validate() error {
-	bad := func(remedy, format string, args ...any) error {
-		return finding.Refusal(leak.ErrBadInput, remedy, format, args...)
+func texts[T fmt.Stringer](values []T) (list []string) {
+	for _, v := range values {
+		list = append(list, v.String())
 	}
-	switch {
-	case len(b.Addresses) == 0:
-		return bad("give the provider network's gateway address, like 203.0.113.1/24", "the BGP router would have no address")
-	case b.VLAN < 0 || b.VLAN > 4094:
-		return bad("give 1 to 4094, or 0 for none", "%d is not a VLAN", b.VLAN)
-	case b.VRF < 0 || b.VRF >= 1<<24-1<<16 || 253 <= b.VRF && b.VRF <= 255:
-		return bad("give 1 to 16711679, but not the kernel's own 253 to 255", "%d cannot be the VRF's table", b.VRF)
-	case strings.ContainsAny(b.PhysicalNetwork, ":,"):
-		return bad("give only the part of its bridge mapping before the colon", "%.255q is not a physical network's name", b.PhysicalNetwork)
-	}
-	for i, p := range b.Addresses {
-		const remedy = "give the router's own address and the network's length, like 203.0.113.1/24"
-		switch a, roomy := p.Addr(), p.Addr().BitLen()-p.Bits() > 1; {
-		case !p.IsValid():
-			return bad(remedy, "an address is not a prefix")
-		case p.IsSingleIP():
-			return bad(remedy, "%v reaches no tenant router", p)
-		case roomy && p == p.Masked():
-			return bad(remedy, "%v is a network, not an address", p)
-		case roomy && a.Is4() && !p.Contains(a.Next()):
-			return bad(remedy, "%v is a broadcast address", p)
-		case slices.ContainsFunc(b.Addresses[:i], func(q netip.Prefix) bool { return q.Addr() == a && q != p }):
-			return bad(remedy, "%v is given with two lengths", a)
-		case (leak.Settings{Providers: map[string][]netip.Prefix{"provider": {p}}}).Validate() != nil:
-			return bad(remedy, "%v is on no unicast network", p)
-		}
-	}
-	return leak.ValidateName("the physical network's name", b.PhysicalNetwork)
+	return list
 }

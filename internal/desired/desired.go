@@ -9,7 +9,7 @@
 //	handoff.go    the ports that take traffic to a gateway's chassis
 //	defaults.go   what the leaks need of the BGP router's default routes
 //	providers.go  the values that the leaks need on other people's provider ports
-//	base.go       the BGP router itself, for a cloud that has none
+//	base.go       the BGP router itself and its uplinks, for a cloud that has none
 //
 // A plan is usually about a few subnets among thousands. So the producers are told
 // which subnets to look at, and learn from a [Usage] whether the others still need

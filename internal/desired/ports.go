@@ -88,13 +88,27 @@ func (p producer) prunePorts() {
 	}
 }
 
-// CheckRoom refuses more ports than OVN allows on a router. Past that limit, northd
+// portLimit returns how many ports OVN allows on a router. Past that limit, northd
 // would leave some out, and not only ours.
-func (w World) CheckRoom(moreLinks, moreHandoffPorts int) error {
-	bgp, limit := w.Rows.BGPRouter(), 1<<15-1
-	if keys, err := strconv.Atoi(bgp.Global.Option("max_tunid")); err == nil && keys < 1<<12 {
-		limit = 1<<11 - 1 // some chassis uses VXLAN, whose header has fewer bits
+func (w World) portLimit() int {
+	if keys, err := strconv.Atoi(w.Rows.BGPRouter().Global.Option("max_tunid")); err == nil && keys < 1<<12 {
+		return 1<<11 - 1 // some chassis uses VXLAN, whose header has fewer bits
 	}
+	return 1<<15 - 1
+}
+
+// CheckRoomForBase refuses a base that has more ports than OVN allows.
+func (w World) CheckRoomForBase() error {
+	if bgp := w.Rows.BGPRouter(); 2*len(bgp.Ports) > w.portLimit() {
+		return finding.Refusal(leak.ErrTooManyPorts, "join only the chassis that can hold a gateway",
+			"BGP router %q would be past OVN's limit of %d ports, in which an uplink counts twice", bgp.Name, w.portLimit())
+	}
+	return w.CheckRoom(0, 0)
+}
+
+// CheckRoom refuses more links and handoff ports than OVN allows.
+func (w World) CheckRoom(moreLinks, moreHandoffPorts int) error {
+	bgp, limit := w.Rows.BGPRouter(), w.portLimit()
 	// A port that is bound to chassis has a chassis-redirect twin, which counts too.
 	handoffPorts := w.Usage.handoffPorts + moreHandoffPorts
 	room, links := limit-2*(len(bgp.Ports)+handoffPorts), w.Usage.switches.Len()+moreLinks

@@ -25,7 +25,7 @@ import (
 type Row struct {
 	Table  string
 	UUID   string // for a new row that others name as their Parent; usually empty
-	Parent string // the UUID of the row that holds it; empty for a router or switch
+	Parent string // the UUID of the row that holds it; empty in a table whose rows need none
 
 	// Columns are compared with those of the existing rows. List the columns that
 	// must be empty too.
@@ -85,7 +85,7 @@ func (t *Txn) Converge(groups ...Group) {
 		surplus := slices.Clone(g.Have)
 		var missing []Row
 		for _, want := range g.Want {
-			i := slices.IndexFunc(surplus, func(have *nb.Row) bool { return t.matches(have, want) })
+			i := slices.IndexFunc(surplus, func(have *nb.Row) bool { return t.Matches(have, want) })
 			if i < 0 {
 				missing = append(missing, want)
 				continue
@@ -121,7 +121,8 @@ func (g Group) damageIfMissing(want Row) Damage {
 	return Missing
 }
 
-func (t *Txn) matches(have *nb.Row, want Row) bool {
+// Matches reports whether a row will do for one that is wanted.
+func (t *Txn) Matches(have *nb.Row, want Row) bool {
 	if have.Table() != want.Table {
 		return false
 	}
@@ -135,7 +136,7 @@ func (t *Txn) matches(have *nb.Row, want Row) bool {
 	}
 	children := t.childrenOf(have, want)
 	return len(children) == len(want.Children) && !slices.ContainsFunc(want.Children, func(child Row) bool {
-		return !slices.ContainsFunc(children, func(c *nb.Row) bool { return t.matches(c, child) })
+		return !slices.ContainsFunc(children, func(c *nb.Row) bool { return t.Matches(c, child) })
 	})
 }
 
@@ -179,7 +180,7 @@ func (t *Txn) mendNotes(g Group, have *nb.Row, notes nb.Value) {
 	t.Edit(e)
 }
 
-// remove deletes a row by dropping the references to it.
+// remove deletes a row, by dropping the references to it if it needs any.
 func (t *Txn) remove(row *nb.Row, mark nb.Value) {
 	t.Facts.Includes(row, "external_ids", mark)
 	t.Facts.InPlace(t.rows, row)
@@ -200,7 +201,9 @@ func (t *Txn) insert(want Row) *nb.Row {
 		t.insert(child)
 	}
 	if want.Parent == "" {
-		t.Facts.Named(want.Table, row.Name())
+		if name := row.Name(); name != "" {
+			t.Facts.Named(want.Table, name)
+		}
 		return row
 	}
 	holder := nb.Holders[want.Table]

@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -15,9 +16,16 @@ import (
 type Facts struct {
 	rows     []*rowFacts
 	rowOf    map[string]*rowFacts // by UUID
-	searches []ovsdb.Operation    // the facts about which rows there are
-	searched map[[2]string]bool
+	searches []search             // the facts about which rows there are
+	searched map[searchKey]bool
 }
+
+type search struct {
+	searchKey
+	guard ovsdb.Operation
+}
+
+type searchKey struct{ table, key string }
 
 type rowFacts struct {
 	row       *nb.Row
@@ -100,10 +108,10 @@ func (f *Facts) OnlyRoutes(outputPort string, prefixes []string, exceptMarked nb
 
 func (f *Facts) search(table, key string, guard ovsdb.Operation) {
 	if f.searched == nil {
-		f.searched = map[[2]string]bool{}
+		f.searched = map[searchKey]bool{}
 	}
-	if id := [2]string{table, key}; !f.searched[id] {
-		f.searched[id], f.searches = true, append(f.searches, guard)
+	if id := (searchKey{table, key}); !f.searched[id] {
+		f.searched[id], f.searches = true, append(f.searches, search{id, guard})
 	}
 }
 
@@ -120,7 +128,36 @@ func (f *Facts) Guards() []ovsdb.Operation {
 	for _, facts := range f.rows {
 		guards = append(guards, facts.guards()...)
 	}
-	return append(guards, f.searches...)
+	for _, s := range f.searches {
+		guards = append(guards, s.guard)
+	}
+	return guards
+}
+
+// rewind restates the facts as they must be before a change to some rows. What that
+// change itself brings about needs no guard.
+func (f *Facts) rewind(before *nb.Snapshot, change map[string]*nb.Row) {
+	f.rows = slices.DeleteFunc(f.rows, func(facts *rowFacts) bool {
+		if _, changed := change[facts.row.UUID()]; !changed {
+			return false
+		}
+		facts.row = before.Row(facts.row.UUID())
+		for column, members := range facts.includes {
+			members = slices.DeleteFunc(members, func(member nb.Pair) bool { return !facts.row.Get(column).Includes(nb.Value{member}) })
+			if facts.includes[column] = members; len(members) == 0 {
+				delete(facts.includes, column)
+			}
+		}
+		return facts.row == nil
+	})
+	cameOrWent := map[searchKey]bool{}
+	for uuid, row := range change {
+		if old := before.Row(uuid); old == nil || row == nil {
+			row = cmp.Or(row, old)
+			cameOrWent[searchKey{row.Table(), row.Name()}] = true
+		}
+	}
+	f.searches = slices.DeleteFunc(f.searches, func(s search) bool { return cameOrWent[s.searchKey] })
 }
 
 func (f *rowFacts) guards() (guards []ovsdb.Operation) {

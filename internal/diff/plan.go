@@ -52,7 +52,11 @@ type Plan struct {
 }
 
 // Plan finishes the transaction.
-func (t *Txn) Plan() Plan {
+func (t *Txn) Plan() Plan { return t.PlanAfter(nil, Plan{}) }
+
+// PlanAfter finishes a transaction that was made on the rows which an earlier plan would
+// leave, and returns one that does both. before are the rows of that earlier plan.
+func (t *Txn) PlanAfter(before *nb.Snapshot, earlier Plan) Plan {
 	plan := Plan{Steps: inOrder(t.steps), Change: make(map[string]*nb.Row, len(t.inserted)+len(t.edits))}
 	for _, row := range t.inserted {
 		plan.Change[row.UUID()] = row
@@ -85,12 +89,23 @@ func (t *Txn) Plan() Plan {
 		for _, child := range t.rows.Children(row, "gateway_chassis") {
 			plan.Change[child.UUID()] = nil
 		}
-		if len(t.rows.Parents(row)) == 0 { // it was moved to a parent whose references we do not read
-			holder, ref := nb.Holders[row.Table()], wire.Refs(row.UUID())
+		if holder, held := nb.Holders[row.Table()]; !held {
+			edits = append(edits, ovsdb.Operation{Op: ovsdb.OperationDelete, Table: row.Table(), Where: []ovsdb.Condition{wire.Is(row.UUID())}})
+		} else if len(t.rows.Parents(row)) == 0 { // it was moved to a parent whose references we do not read
+			ref := wire.Refs(row.UUID())
 			edits = append(edits, wire.Mutate(holder.Table, wire.Includes(holder.Column, ref), wire.Remove(holder.Column, ref)))
 		}
 	}
-	plan.Guards, plan.FreeNames, plan.Writes = t.Facts.Guards(), free.Guards(), append(plan.Writes, edits...)
+	t.Facts.rewind(before, earlier.Change)
+	plan.Guards, plan.FreeNames = slices.Concat(earlier.Guards, t.Facts.Guards()), free.Guards()
+	plan.Writes = slices.Concat(earlier.Writes, plan.Writes, edits)
+	for uuid, row := range earlier.Change {
+		if _, again := plan.Change[uuid]; !again {
+			plan.Change[uuid] = row
+		}
+	}
+	removals := slices.IndexFunc(append(slices.Clip(plan.Steps), Step{}), func(s Step) bool { return s.Action != Remove })
+	plan.Steps = slices.Insert(plan.Steps, removals, earlier.Steps...)
 	return plan
 }
 

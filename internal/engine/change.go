@@ -10,9 +10,10 @@ import (
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
-	"github.com/ovnleak/ovnleak/internal/desired"
+	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/planner"
+	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/topology"
 )
@@ -52,6 +53,9 @@ const (
 	// InLoop is FromDatabase for a pass of a loop. A plan that changes nothing then sends
 	// nothing, not even a fence: whatever commits later, the next pass will see it.
 	InLoop
+	// OfBase is FromDatabase for a change to the base, which must also know the tenants'
+	// NAT rules and routes. It fences only if its draft asks to.
+	OfBase
 )
 
 var (
@@ -112,7 +116,7 @@ func (e Engine) Change(ctx context.Context, method string, manner Manner, want W
 func (c *Call) attempt(ctx context.Context, cached *planner.State, manner Manner, want Wanting) (plan planner.Plan, state *planner.State, err error) {
 	state, fresh := cached, cached == nil
 	if fresh {
-		state, err = c.readToChange(ctx)
+		state, err = c.readToChange(ctx, manner)
 	} else if c.keeper.judge(state) != state {
 		err = errUnconfirmed
 	}
@@ -128,7 +132,7 @@ func (c *Call) attempt(ctx context.Context, cached *planner.State, manner Manner
 		return plan, nil, err
 	}
 	draft := state.Draft(c.cfg.Owner, time.Now())
-	if !c.dryRun && !c.fenced && manner != InLoop {
+	if !c.dryRun && !c.fenced && manner != InLoop && manner != OfBase {
 		draft.Fence()
 	}
 	if err := intent.Draft(draft); err != nil {
@@ -160,8 +164,12 @@ func (c *Call) attempt(ctx context.Context, cached *planner.State, manner Manner
 }
 
 // readToChange returns a new state, unless the ledger in it had to be mended.
-func (c *Call) readToChange(ctx context.Context) (*planner.State, error) {
-	state, err := c.read(ctx, nb.Query)
+func (c *Call) readToChange(ctx context.Context, manner Manner) (*planner.State, error) {
+	query := nb.Query
+	if manner == OfBase {
+		query = nb.AuditQuery
+	}
+	state, err := c.read(ctx, query)
 	if err != nil {
 		return nil, err
 	}
@@ -180,28 +188,20 @@ func (c *Call) readToChange(ctx context.Context) (*planner.State, error) {
 	return c.keeper.judge(state), nil
 }
 
-// Init creates the BGP router, unless it exists.
-func (e Engine) Init(ctx context.Context, base desired.Base) (_ Result, err error) {
+// Init declares a base, unless the BGP router exists. Hosts call it at each start, so it
+// looks for the router before it reads the cloud.
+func (e Engine) Init(ctx context.Context, base ledger.Base) (result Result, err error) {
 	c := e.Begin("Init")
-	defer c.End(&err)
-	for c.Attempts < maxLosses {
-		c.Attempts++
-		rows, err := c.snapshot(ctx, base.Query(e.cfg.Router))
-		if err != nil {
-			return Result{}, err
-		}
-		plan, err := planner.PlanBase(base, rows)
-		if err == nil && plan.Writes() && !e.dryRun {
-			err = c.write(ctx, plan)
-		}
-		switch {
-		case err == nil:
-			return c.result(ctx, plan), nil
-		case !errors.Is(err, errStale):
-			return Result{}, err
-		}
+	var rows *nb.Snapshot
+	if err = base.Validate(); err == nil {
+		rows, err = c.snapshot(ctx, []ovsdb.Operation{nb.SelectNamed(wire.Router, e.cfg.Router)})
 	}
-	return Result{}, ErrContended
+	if err != nil || len(rows.Named(wire.Router, e.cfg.Router)) > 0 {
+		c.End(&err)
+		return Result{}, err
+	}
+	result, _, err = e.Change(ctx, "Init", OfBase, Fixed(Intent{Draft: func(d *planner.Draft) error { return d.Init(base) }}))
+	return result, err
 }
 
 // findSwitches adds to a cached state the subnets' switches that are newer than it,

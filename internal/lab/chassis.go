@@ -66,10 +66,10 @@ func (o *OVN) StartChassis(t testing.TB, opts ChassisOptions) *Chassis {
 
 	c.box.daemon(t, "vswitchd", "ovs-vswitchd", "--disable-system", "--pidfile")
 	for _, physnet := range opts.Physnets {
-		c.addBridge(t, physnet)
+		c.AddBridge(t, physnet)
 	}
 	if opts.Tunnel.IsValid() {
-		c.addBridge(t, Underlay)
+		c.AddBridge(t, Underlay)
 		c.IP(t, "link set %s up", Underlay)
 		c.IP(t, "address add %v dev %s", opts.Tunnel, Underlay)
 	}
@@ -79,9 +79,9 @@ func (o *OVN) StartChassis(t testing.TB, opts ChassisOptions) *Chassis {
 	return c
 }
 
-// addBridge adds a bridge with a MAC address of its own. Left to itself, a
+// AddBridge adds a bridge with a MAC address of its own. Left to itself, a
 // bridge takes that of one of its interfaces.
-func (c *Chassis) addBridge(t testing.TB, name string) {
+func (c *Chassis) AddBridge(t testing.TB, name string) {
 	t.Helper()
 	c.VSCtl(t, "add-br", name, "--", "set", "Bridge", name, "datapath_type=netdev", "other_config:hwaddr="+MAC(c.Name+" "+name))
 }
@@ -96,12 +96,17 @@ func MAC(name string) string {
 // [NIC] of that bridge.
 func (c *Chassis) Cable(t testing.TB, bridge string, peer *Namespace, peerName string) {
 	t.Helper()
-	nic := NIC(bridge)
+	c.Wire(t, NIC(bridge), peer, peerName)
+	c.VSCtl(t, "add-port", bridge, NIC(bridge))
+}
+
+// Wire joins a new interface, which is meant for a bridge, to a new one of peer.
+func (c *Chassis) Wire(t testing.TB, nic string, peer *Namespace, peerName string) {
+	t.Helper()
 	c.Connect(t, nic, peer, peerName)
 	// The kernel still sees what arrives here, and must leave it to the bridge.
 	c.Sysctl(t, "ipv6/conf/"+nic+"/disable_ipv6", "1")
 	c.IP(t, "link set %s arp off", nic)
-	c.VSCtl(t, "add-port", bridge, nic)
 }
 
 // NIC returns the name of the port that [Chassis.Cable] adds to a bridge.

@@ -17,6 +17,7 @@ var bookkeeping = map[string][]string{
 	wire.Global:     {"nb_cfg", "nb_cfg_timestamp", "sb_cfg", "sb_cfg_timestamp", "hv_cfg", "hv_cfg_timestamp", "options"},
 	wire.SwitchPort: {"up", "tag", "dynamic_addresses"},
 	wire.RouterPort: {"status"},
+	wire.BFD:        {"status"},
 }
 
 // Dump returns a snapshot of a Northbound database: each row's columns as one
@@ -29,7 +30,7 @@ func Dump(t testing.TB, nb Transactor) map[string]string {
 	t.Helper()
 	tables := []string{
 		wire.Global, wire.AddressSet, wire.Router, wire.RouterPort,
-		wire.StaticRoute, wire.Switch, wire.SwitchPort, wire.NAT,
+		wire.StaticRoute, wire.Switch, wire.SwitchPort, wire.NAT, wire.Policy, wire.BFD, wire.GatewayChassis,
 	}
 	if c, ok := nb.(interface{ Schema() ovsdb.DatabaseSchema }); ok {
 		tables = slices.Collect(maps.Keys(c.Schema().Tables))

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -81,17 +82,21 @@ var rejectedLine = regexp.MustCompile(`.* on config line .*`)
 
 // isolate keeps the daemons out of the machine's folders, where FRR keeps state
 // whatever it is told. It also gives them the group that zebra insists on, which
-// a machine has only if FRR is installed.
+// a machine has only if FRR is installed, and likewise vtysh's rules for PAM.
 func (f *FRR) isolate(t testing.TB, ns *Namespace) {
 	t.Helper()
 	groups := f.write(t, "group", "root:x:0:\nfrrvty:x:0:root\n")
+	if err := os.Mkdir(f.box.path("pam.d"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	pam := filepath.Dir(f.write(t, "pam.d/frr", "auth sufficient pam_rootok.so\naccount sufficient pam_permit.so\n"))
 	enter := func() error {
 		if ns != nil {
 			if err := ns.enter(); err != nil {
 				return err
 			}
 		}
-		return confine(f.box.dir, groups)
+		return confine(f.box.dir, groups, pam)
 	}
 	switch err := <-elsewhere(enter, func() error { return nil }); {
 	case err == nil:

@@ -73,9 +73,9 @@ func computeChecksums(name string) error {
 }
 
 // confine gives the calling thread mounts of its own. In them the file groups
-// stands for /etc/group, and the folders where daemons keep state are read-only,
-// except for dir.
-func confine(dir, groups string) error {
+// stands for /etc/group, the folder pam for /etc/pam.d, and the folders where
+// daemons keep state are read-only, except for dir.
+func confine(dir, groups, pam string) error {
 	if err := unshare(unix.CLONE_NEWNS); err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func confine(dir, groups string) error {
 		return fmt.Errorf("%w: making mounts private: %w", errNotAllowed, err)
 	}
 	bind := func(from, to string) error { return unix.Mount(from, to, "", unix.MS_BIND|unix.MS_REC, "") }
-	if err := errors.Join(bind(groups, "/etc/group"), bind(dir, dir)); err != nil {
+	if err := errors.Join(bind(groups, "/etc/group"), bind(pam, "/etc/pam.d"), bind(dir, dir)); err != nil {
 		return os.NewSyscallError("mount", err)
 	}
 	for _, state := range []string{"/run", "/var/lib", "/var/tmp"} {

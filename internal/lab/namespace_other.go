@@ -15,4 +15,4 @@ func elsewhere(_, _ func() error) <-chan error {
 func newNetwork() (*os.File, error) { return nil, errNotAllowed }
 func joinNetwork(*os.File) error    { return errNotAllowed }
 func computeChecksums(string) error { return errNotAllowed }
-func confine(_, _ string) error     { return errNotAllowed }
+func confine(_, _, _ string) error  { return errNotAllowed }

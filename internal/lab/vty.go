@@ -10,7 +10,7 @@ import (
 )
 
 // vty runs commands in one session with bgpd, and returns the last one's output.
-// It stands in for vtysh, which needs FRR's files under /etc.
+// It stands in for vtysh, which needs root: see [FRR.Shell].
 func (f *FRR) vty(commands ...string) (out string, err error) {
 	conn, err := net.Dial("unix", f.box.path("bgpd.vty"))
 	if err != nil {

@@ -22,6 +22,7 @@ const (
 	KeyVersion       = "ovnleak:version"
 	KeyRevision      = "ovnleak:revision"
 	KeySettings      = "ovnleak:settings"
+	KeyBase          = "ovnleak:base"
 	KeyAdded         = "ovnleak:added"
 	KeyAddedToRouter = "ovnleak:added_to_router"
 	// KeyDefaultDelivery says what an unchosen delivery means. A ledger that predates
@@ -46,15 +47,16 @@ const (
 	MarkRouter = "ovnleak:router" // the BGP router's name
 	MarkKind   = "ovnleak:kind"
 	MarkSubnet = "ovnleak:subnet" // on a route
-	MarkRecord = "ovnleak:record" // on a route: a copy of the ledger's
+	MarkRecord = "ovnleak:record" // on a route, or on a base's router: a copy of the ledger's
+	MarkBase   = "ovnleak:base"   // on a row of a base: the BGP router's name
 
 	KindRoute   = "route"
 	KindLink    = "link"
 	KindHandoff = "handoff"
 	// KindWayBack marks the IPv6 default route, which has no other mark.
 	KindWayBack = "way-back"
-	// KindBase marks the BGP router and its way to the provider network. Those
-	// rows have no MarkRouter, since no repair may delete them.
+	// KindBase marks the rows of a base. They have no MarkRouter, for which the first
+	// release would delete them.
 	KindBase = "base"
 )
 

@@ -23,6 +23,7 @@ import (
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/ovnfake"
 	"github.com/ovnleak/ovnleak/ovsclient"
+	"github.com/ovnleak/ovnleak/topology"
 )
 
 const (
@@ -52,14 +53,15 @@ var subnets = []leak.Subnet{
 // cloud is a database, and those who change it at random.
 type cloud struct {
 	servers
-	t       *testing.T
-	rng     *rand.Rand
-	db      *ovsclient.Conn
-	network *network // the view's way to the servers
-	manager *lifecycle.Manager
-	backup  string
-	rows    *nb.Snapshot // what the next change chooses from
-	done    []string     // since the last restore
+	t        *testing.T
+	rng      *rand.Rand
+	db       *ovsclient.Conn
+	network  *network // the view's way to the servers
+	manager  *lifecycle.Manager
+	backup   string
+	restores int
+	rows     *nb.Snapshot // what the next change chooses from
+	done     []string     // since the last restore
 }
 
 func newCloud(t *testing.T, s servers, rng *rand.Rand) *cloud {
@@ -187,9 +189,36 @@ func (c *cloud) restore() {
 	c.insist(func(context.Context) error { return lab.Restore(c.t, c.members, c.backup) })
 	c.done = []string{"restore"}
 	c.settle()
+	if c.restores++; c.restores%2 == 0 {
+		c.replaceByBase()
+	}
 	if c.rng.IntN(3) > 0 {
 		c.configure()
 	}
+}
+
+// replaceByBase puts a BGP router of our own in place of the cloud's.
+func (c *cloud) replaceByBase() {
+	var deletions []ovsdb.Operation
+	for table, name := range map[string]string{wire.Router: bgpRouter, wire.Switch: bgpRouter + "-interconnect"} {
+		deletions = append(deletions, ovsdb.Operation{Op: ovsdb.OperationDelete, Table: table, Where: []ovsdb.Condition{wire.Equal("name", name)}})
+	}
+	c.commit("delete the BGP router", deletions...)
+	base := topology.Base{AdvertiseNAT: true, Providers: []leak.ProviderNetwork{{
+		Addresses: wire.ParsePrefixes([]string{"203.0.113.1/24", "2001:db8::1/64"}),
+	}}}
+	if c.rng.IntN(3) == 0 {
+		base.Providers[0].Switch = "public"
+	} else {
+		base.Providers[0].PhysicalNetwork = "physnet1"
+	}
+	for i, chassis := range []string{"c1", "c2"} {
+		base.Uplinks = append(base.Uplinks, leak.Uplink{
+			Chassis: chassis, PhysicalNetwork: "fabric", BFD: true,
+			Addresses: wire.ParsePrefixes([]string{fmt.Sprintf("198.18.%d.3/29", i)}), Peers: []netip.Addr{netip.AddrFrom4([4]byte{198, 18, byte(i), 1})},
+		})
+	}
+	c.manage(fmt.Sprint("Init ", base.Providers), func(ctx context.Context) (lifecycle.Result, error) { return c.manager.Init(ctx, base) })
 }
 
 func (c *cloud) convert() {
@@ -287,7 +316,12 @@ var texts = map[string][]string{
 	"logical_ip":        {"10.0.1.0/24", "10.0.1.5"},
 	"external_mac":      {"", "02:00:00:00:00:09"},
 	"logical_port":      {"", "vm1"},
-	"cidr":              {"", "10.0.1.0/24", "10.0.2.0/24"},
+	"match":             {"1", "ip4"},
+	"action":            {"reroute", "allow"},
+	"nexthops":          {"198.18.0.1", "198.18.9.1"},
+	"dst_ip":            {"198.18.0.1", "198.18.9.1"},
+	"min_tx":            {"", "300"}, "min_rx": {"", "300"}, "detect_mult": {"", "3"},
+	"cidr": {"", "10.0.1.0/24", "10.0.2.0/24"},
 }
 
 var portNames = []string{"p1", "p2", "p3", "p4", "r1-gw", "r3-n3", "bgp-provider", "bgp-lrp-bgp-to-n1", "bgp-lsp-n2-to-bgp"}
@@ -298,6 +332,7 @@ var pairs = map[string]map[string][]string{
 		nb.OptRouterPort: portNames, nb.OptRedistribute: {"", "static", "connected"}, nb.OptDynamicRouting: {"true", "false"},
 		nb.OptVersion: {"25.03.0-20.41.0-77.6", "26.03.0-21.0.0-80.9"}, "network_name": {"physnet1", "physnet2"}, "router": {"10.0.1.1", "10.0.2.1"},
 	},
+	"other_config": {nb.OptTunnelKey: {"42"}, "mcast_snoop": {"true"}},
 	"external_ids": {
 		ledger.MarkRouter: {bgpRouter, bgpRouter, "another"}, ledger.MarkSubnet: {"a", "c", "z"}, "subnet_id": {"a", "b"},
 		"neutron:network_id": {"n1", "n2"}, "neutron:subnet_ids": {"a", "a b"}, "neutron:revision_number": {"1", "2"},
@@ -308,6 +343,7 @@ var pairs = map[string]map[string][]string{
 var targets = map[string]string{
 	wire.Router + ".ports": wire.RouterPort, wire.Switch + ".ports": wire.SwitchPort, "static_routes": wire.StaticRoute, "nat": wire.NAT,
 	"gateway_chassis": wire.GatewayChassis, "ha_chassis_group": wire.HAGroup, "ha_chassis": wire.HAChassis,
+	"policies": wire.Policy, "bfd": wire.BFD, "bfd_sessions": wire.BFD,
 	"dhcpv4_options": wire.DHCP, "dhcpv6_options": wire.DHCP,
 }
 

@@ -48,6 +48,8 @@ const (
 type Config struct {
 	Router  string // the BGP router's name
 	VMPorts VMPorts
+	// Selects, unless nil, replace those of [nb.Monitored], for a reader that needs less.
+	Selects []ovsdb.Operation
 	// Changed, if set, is told of each new snapshot in order, and of the changes that led to
 	// it. Those are nil when it was loaded anew. It must not wait for the database.
 	Changed func(*nb.Snapshot, []nb.Change)
@@ -78,6 +80,9 @@ type feed struct {
 // Open starts to follow db, until [View.Close].
 func Open(db Streamer, cfg Config) *View {
 	ctx, stop := context.WithCancel(context.Background())
+	if cfg.Selects == nil {
+		cfg.Selects = nb.Monitored(cfg.Router)
+	}
 	v := &View{db: db, cfg: cfg, stop: stop}
 	f := v.newFeed()
 	v.running.Go(func() {
@@ -138,7 +143,7 @@ func (v *View) follow(ctx context.Context, f *feed) {
 	if v.cfg.VMPorts != NoVMPorts {
 		other.Go(func() { stream(nb.MonitoredVMPorts(), (*nb.Snapshot).FollowVMPorts) })
 	}
-	stream(nb.Monitored(v.cfg.Router), (*nb.Snapshot).Follow)
+	stream(v.cfg.Selects, (*nb.Snapshot).Follow)
 	other.Wait()
 }
 

@@ -205,8 +205,9 @@ func (f *follower) same(what string, want, got map[string]string) {
 func answers(s *nb.Snapshot, probes []*nb.Row) map[string]string {
 	bgp := s.BGPRouter()
 	said := map[string]string{
-		"the BGP router": fmt.Sprint(bgp.UUID(), bgp.Fault(), bgp.Version(), bgp.SpansChassis, bgp.Ports, bgp.Routes),
-		"their prefixes": fmt.Sprint(s.TheirPrefixes(1000)),
+		"the BGP router":  fmt.Sprint(bgp.UUID(), bgp.Fault(), bgp.Version(), bgp.SpansChassis, bgp.Ports, bgp.Routes),
+		"the base's rows": fmt.Sprint(s.BaseRows()),
+		"their prefixes":  fmt.Sprint(s.TheirPrefixes(1000)),
 	}
 	list := func(question string, rows ...*nb.Row) {
 		var uuids []string
@@ -218,7 +219,7 @@ func answers(s *nb.Snapshot, probes []*nb.Row) map[string]string {
 	for _, table := range tables {
 		list("our rows in "+table, s.Ours(table)...)
 		list("the rows in "+table, slices.DeleteFunc(s.Table(table), func(r *nb.Row) bool {
-			return table == wire.SwitchPort && r.Text("type") == "" && !s.IsOurs(r) // a view does not list VMs' ports
+			return table == wire.SwitchPort && r.Text("type") == "" && !s.IsOurs(r) && !s.InBase(r) // a view does not list VMs' ports
 		})...)
 	}
 	for _, probe := range probes {

@@ -41,7 +41,8 @@ func (a *Around) Next(rows *Snapshot) []ovsdb.Operation {
 	a.askForChildren(rows, rows.bgp.Row, "ports", wire.RouterPort, liveRouterPortColumns)
 	for _, port := range rows.bgp.Ports {
 		// A cloud has an uplink for each chassis, and no plan asks where those lead.
-		if isUplink := len(port.Networks()) == 0 && len(port.Get("gateway_chassis"))+len(port.Get("ha_chassis_group")) > 0; !isUplink {
+		bound := len(port.Get("gateway_chassis"))+len(port.Get("ha_chassis_group")) > 0
+		if isUplink := bound && (len(port.Networks()) == 0 || rows.InBase(port.Row)); !isUplink {
 			a.askForSwitchOf(rows, port)
 		}
 	}

@@ -52,8 +52,11 @@ func (s *Snapshot) spanChassis(ports []RouterPort) bool {
 
 // LinkLocal returns the IPv6 address that OVN makes from the port's MAC address.
 // It is invalid if the port has none.
-func (p RouterPort) LinkLocal() netip.Addr {
-	mac, err := net.ParseMAC(p.Text("mac"))
+func (p RouterPort) LinkLocal() netip.Addr { return LinkLocal(p.Text("mac")) }
+
+// LinkLocal returns the IPv6 address that OVN makes from a MAC address, if it is one.
+func LinkLocal(macAddress string) netip.Addr {
+	mac, err := net.ParseMAC(macAddress)
 	if err != nil || len(mac) != 6 {
 		return netip.Addr{}
 	}

@@ -22,6 +22,9 @@ func kept(table, column, key string) bool {
 		_, read := neutronKeys.Lookup(name)
 		return read
 	}
+	if column == "other_config" {
+		return key == OptTunnelKey
+	}
 	return table != wire.DHCP || column != "options" || key == "router"
 }
 

@@ -17,9 +17,9 @@ import (
 // second delivers apart, and looks there only for a row that the first does not have.
 
 var (
-	liveRouterColumns     = []string{"name", "enabled", "ports", "static_routes", "nat", "options", "external_ids"}
+	liveRouterColumns     = []string{"name", "enabled", "ports", "static_routes", "policies", "nat", "options", "external_ids"}
 	liveRouterPortColumns = append(slices.Clip(routerPortColumns), "external_ids")
-	liveSwitchColumns     = []string{"name", "ports", "external_ids"}
+	liveSwitchColumns     = []string{"name", "ports", "other_config", "external_ids"}
 	liveSwitchPortColumns = slices.Concat(switchPortColumns, neutronPortColumns)
 	vmPortColumns         = []string{"name", "addresses", "dynamic_addresses"}
 	neutronPortColumns    = []string{"dhcpv4_options", "dhcpv6_options", "external_ids"}
@@ -42,6 +42,9 @@ func Monitored(router string) []ovsdb.Operation {
 		wire.Select(wire.SwitchPort, liveSwitchPortColumns, wire.Equal("type", "localport")),
 		wire.Select(wire.SwitchPort, liveSwitchPortColumns, wire.NotEqual("type", "")),
 		wire.Select(wire.SwitchPort, liveSwitchPortColumns, marked(router)),
+		wire.Select(wire.SwitchPort, liveSwitchPortColumns, ofABase),
+		wire.Select(wire.Policy, policyColumns, ofABase),
+		wire.Select(wire.BFD, bfdColumns),
 		wire.Select(wire.NAT, append(slices.Clip(natColumns), "external_ids")),
 		wire.Select(wire.DHCP, dhcpColumns))
 }

@@ -14,7 +14,9 @@ import (
 var (
 	routerPortColumns     = []string{"name", "mac", "networks", "enabled", "options", "gateway_chassis", "ha_chassis_group"}
 	switchPortColumns     = []string{"name", "type", "enabled", "addresses", "dynamic_addresses", "options", "tag", "tag_request"}
-	routeColumns          = []string{"ip_prefix", "nexthop", "output_port", "policy", "route_table", "external_ids"}
+	routeColumns          = []string{"ip_prefix", "nexthop", "output_port", "policy", "route_table", "bfd", "external_ids"}
+	policyColumns         = []string{"priority", "match", "action", "nexthops", "bfd_sessions", "external_ids"}
+	bfdColumns            = []string{"logical_port", "dst_ip", "min_tx", "min_rx", "detect_mult", "external_ids"}
 	natColumns            = []string{"type", "external_ip", "logical_ip", "external_mac", "logical_port"}
 	haChassisColumns      = []string{"chassis_name", "priority"}
 	gatewayChassisColumns = []string{"name", "chassis_name", "priority"}
@@ -28,6 +30,9 @@ func marked(router string) ovsdb.Condition {
 func unmarked(router string) ovsdb.Condition {
 	return wire.Excludes("external_ids", wire.Pair(ledger.MarkRouter, router))
 }
+
+// ofABase is the condition that a row belongs to the base of some BGP router.
+var ofABase = wire.Includes("external_ids", wire.Pair(ledger.MarkKind, ledger.KindBase))
 
 func chassisQuery() []ovsdb.Operation {
 	return []ovsdb.Operation{
@@ -48,7 +53,7 @@ func Query(router string) []ovsdb.Operation {
 	return append([]ovsdb.Operation{
 		wire.Select(wire.Global, []string{"options"}),
 		wire.Select(wire.AddressSet, []string{"name", "external_ids"}, wire.Equal("name", ledger.Name(router))),
-		wire.Select(wire.Router, []string{"name", "ports", "static_routes", "options"}, wire.Equal("name", router)),
+		wire.Select(wire.Router, liveRouterColumns, wire.Equal("name", router)),
 		wire.Select(wire.Router, []string{"name", "ports"}, wire.NotEqual("name", router)),
 		wire.Select(wire.Switch, []string{"name", "ports"}),
 		wire.Select(wire.StaticRoute, routeColumns),
@@ -57,14 +62,42 @@ func Query(router string) []ovsdb.Operation {
 		wire.Select(wire.SwitchPort, withMarks(switchPortColumns), ours),
 		wire.Select(wire.SwitchPort, switchPortColumns, theirs, wire.NotEqual("type", "")),
 		wire.Select(wire.SwitchPort, vmPortColumns, theirs, wire.Equal("type", "")),
+		wire.Select(wire.Switch, []string{"external_ids"}, ofABase),
+		wire.Select(wire.RouterPort, []string{"external_ids"}, ofABase),
+		wire.Select(wire.SwitchPort, withMarks(switchPortColumns), ofABase),
+		wire.Select(wire.Policy, policyColumns, ofABase),
+		wire.Select(wire.BFD, bfdColumns),
 	}, chassisQuery()...)
 }
 
-// AuditQuery is [Query], and what tenants' routers do with a packet.
+// AuditQuery is [Query], what tenants' routers do with a packet, and the tunnel keys in use.
 func AuditQuery(router string) []ovsdb.Operation {
 	return append(Query(router),
-		wire.Select(wire.Router, []string{"enabled", "nat", "static_routes"}, wire.NotEqual("name", router)),
+		wire.Select(wire.Router, []string{"enabled", "nat", "static_routes", "options"}, wire.NotEqual("name", router)),
+		wire.Select(wire.Switch, []string{"other_config"}),
 		wire.Select(wire.NAT, natColumns))
+}
+
+// FilterQuery returns the selects for the least that tells which subnets are leaked. With
+// gateways, they also tell which routers and NAT addresses are on the provider networks.
+// Every chassis may follow these, so they leave out most columns. A stream can take them.
+func FilterQuery(router string, gateways bool) []ovsdb.Operation {
+	query := []ovsdb.Operation{
+		SelectNamed(wire.AddressSet, ledger.Name(router), "external_ids"),
+		wire.Select(wire.StaticRoute, routeColumns, marked(router)),
+	}
+	if !gateways {
+		return append(query, SelectNamed(wire.Router, router), wire.Select(wire.Switch, []string{"name"}))
+	}
+	return append(query,
+		wire.Select(wire.Router, []string{"name", "ports", "static_routes", "nat", "external_ids"}),
+		wire.Select(wire.Switch, []string{"name", "ports"}),
+		wire.Select(wire.StaticRoute, routeColumns, wire.Equal("ip_prefix", "0.0.0.0/0")),
+		wire.Select(wire.StaticRoute, routeColumns, wire.Equal("ip_prefix", "::/0")),
+		wire.Select(wire.RouterPort, []string{"name", "networks", "gateway_chassis", "ha_chassis_group", "external_ids"}),
+		wire.Select(wire.SwitchPort, []string{"type", "options", "tag", "tag_request"}, wire.Equal("type", "router")),
+		wire.Select(wire.SwitchPort, []string{"type", "options", "tag", "tag_request"}, wire.Equal("type", "localnet")),
+		wire.Select(wire.NAT, []string{"external_ip"}))
 }
 
 // SelectNamed returns the select for the rows of a table that have a name.

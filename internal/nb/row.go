@@ -3,6 +3,7 @@ package nb
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ovnleak/ovnleak/internal/wire"
 )
@@ -76,12 +77,7 @@ func (r *Row) Get(column string) Value {
 }
 
 // Text returns the value of a column that holds at most one.
-func (r *Row) Text(column string) string {
-	if v := r.Get(column); len(v) > 0 {
-		return v[0].Key
-	}
-	return ""
-}
+func (r *Row) Text(column string) string { return r.Get(column).Only() }
 
 // Name returns the row's name.
 func (r *Row) Name() string { return r.Text("name") }
@@ -111,10 +107,13 @@ var nouns = map[string]string{wire.Router: "router", wire.RouterPort: "router po
 
 // String describes the row for people. Whatever others wrote in it is quoted.
 func (r *Row) String() string {
-	if r.table != wire.StaticRoute {
-		return fmt.Sprintf("%s %q", nouns[r.table], r.Name())
-	}
 	switch route, hop := (Route{r}), r.Text("nexthop"); {
+	case r.table == wire.Policy:
+		return fmt.Sprintf("policy to reroute to %.200q", strings.Join(r.Get("nexthops").Keys(), " "))
+	case r.table == wire.BFD:
+		return fmt.Sprintf("BFD session with %.60q", r.Text("dst_ip"))
+	case r.table != wire.StaticRoute:
+		return fmt.Sprintf("%s %q", nouns[r.table], r.Name())
 	case hop == Discard:
 		return fmt.Sprintf("route %v to discard", route.Prefix())
 	case !route.NextHop().IsValid():

@@ -35,7 +35,9 @@ var columnTypes = map[string]columnType{
 	"gateway_chassis": references, "ha_chassis_group": optionalReference, "ha_chassis": references,
 	"dhcpv4_options": optionalReference, "dhcpv6_options": optionalReference,
 	"priority": integer, "tag": optionalInteger, "tag_request": optionalInteger,
-	"enabled": optionalBoolean,
+	"enabled":  optionalBoolean,
+	"policies": references, "nexthops": textSet, "bfd": optionalReference, "bfd_sessions": references,
+	"min_tx": optionalInteger, "min_rx": optionalInteger, "detect_mult": optionalInteger,
 }
 
 // Holder names the table and column that refer to a kind of row, and so keep it alive.
@@ -45,12 +47,13 @@ type Holder struct{ Table, Column string }
 var Holders = map[string]Holder{
 	wire.RouterPort:     {wire.Router, "ports"},
 	wire.StaticRoute:    {wire.Router, "static_routes"},
+	wire.Policy:         {wire.Router, "policies"},
 	wire.SwitchPort:     {wire.Switch, "ports"},
 	wire.GatewayChassis: {wire.RouterPort, "gateway_chassis"},
 }
 
 // childColumns are the references that [Snapshot.Parents] can follow backwards.
-var childColumns = [...]string{"ports", "static_routes", "gateway_chassis", "ha_chassis_group", "ha_chassis"}
+var childColumns = [...]string{"ports", "static_routes", "policies", "gateway_chassis", "ha_chassis_group", "ha_chassis"}
 
 // IsMap reports whether a column holds a map.
 func IsMap(column string) bool { return columnTypes[column] == textMap }
@@ -63,10 +66,7 @@ func IsCollection(column string) bool {
 
 // Encode returns a column's value in the form that libovsdb sends.
 func Encode(column string, v Value) any {
-	var only string
-	if len(v) > 0 {
-		only = v[0].Key
-	}
+	only := v.Only()
 	number, _ := strconv.Atoi(only)
 	switch kind := columnTypes[column]; {
 	case kind == text:

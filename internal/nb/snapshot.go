@@ -14,6 +14,7 @@
 //
 // A snapshot is taken for one BGP router. A row is "ours" if it has the mark that
 // ovnleak puts on the rows that it makes for that router, and otherwise "theirs".
+// The rows of a base count as theirs, since leaks rest on them as on anyone's router.
 package nb
 
 import (
@@ -55,6 +56,9 @@ const (
 	theirsOn                 // for a router port or route of theirs, its router's UUID
 	byNeutronID              // for DHCP options and a router port, the ID of a subnet or network that Neutron notes on it
 	localnetOn               // for a localnet port, its switch's UUID
+	byPhysical               // for a localnet port, its physical network
+	byPort                   // for a BFD session, the name of its router port
+	inBase                   // for a row of the base, ""
 )
 
 type entry struct {
@@ -162,7 +166,12 @@ func (s *Snapshot) indexRow(uuid string, present bool) {
 	if ours || row.table == wire.Global {
 		set(inTable, row.table)
 	}
+	if s.InBase(row) {
+		set(inBase, "")
+	}
 	switch port := (SwitchPort{row}); {
+	case row.table == wire.BFD:
+		set(byPort, row.Text("logical_port"))
 	case row.table == wire.StaticRoute:
 		set(byPrefix, Route{row}.Prefix().String())
 		if ours {
@@ -186,6 +195,7 @@ func (s *Snapshot) indexRow(uuid string, present bool) {
 		set(byPeer, port.Option(OptRouterPort))
 	case row.table == wire.SwitchPort && port.Type() == "localnet":
 		setUnderParents(localnetOn)
+		set(byPhysical, port.Option("network_name"))
 	}
 }
 
@@ -271,6 +281,26 @@ func (s *Snapshot) IsOurs(row *Row) bool {
 
 // Ours returns our rows in a table, by UUID.
 func (s *Snapshot) Ours(table string) []*Row { return s.find(table, inTable, table) }
+
+// InBase reports whether a row belongs to the base of this BGP router.
+func (s *Snapshot) InBase(row *Row) bool {
+	if row.ExternalID(ledger.MarkKind) != ledger.KindBase {
+		return false
+	}
+	owner := row.ExternalID(ledger.MarkBase)
+	return owner == s.bgp.Name || owner == "" && ledger.HasFirstName(s.bgp.Name, row.Name())
+}
+
+// BaseRows returns the rows of the base, by UUID.
+func (s *Snapshot) BaseRows() []*Row { return s.known(s.uuids(inBase, "")) }
+
+// HasBasePort reports whether the base has a port on a switch.
+func (s *Snapshot) HasBasePort(sw *Row) bool {
+	return slices.ContainsFunc(s.Children(sw, "ports"), s.InBase)
+}
+
+// SessionsOn returns the BFD sessions of a router port.
+func (s *Snapshot) SessionsOn(port string) []*Row { return s.find(wire.BFD, byPort, port) }
 
 // RoutesOf returns the routes that we made for a subnet. There should be one.
 func (s *Snapshot) RoutesOf(subnetID string) []*Row {

@@ -14,6 +14,7 @@ const (
 	OptRedistribute   = "dynamic-routing-redistribute"
 	OptRouterPort     = "router-port"
 	OptMACAge         = "mac_binding_age_threshold"
+	OptTunnelKey      = "requested-tnl-key"
 	OptVersion        = "northd_internal_version"
 )
 

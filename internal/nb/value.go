@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 	"sort"
+	"strconv"
 	"strings"
 )
 
@@ -34,6 +35,14 @@ func Set(members ...string) Value {
 	return Sorted(v)
 }
 
+// Number returns the value of an integer. Zero is the empty value, as a monitor sends it.
+func Number(n int) Value {
+	if n == 0 {
+		return nil
+	}
+	return Set(strconv.Itoa(n))
+}
+
 // Map returns the value that has these pairs.
 func Map(pairs map[string]string) Value {
 	v := make(Value, 0, len(pairs))
@@ -41,6 +50,14 @@ func Map(pairs map[string]string) Value {
 		v = append(v, Pair{key, value})
 	}
 	return Sorted(v)
+}
+
+// Only returns the member of a value that has at most one.
+func (v Value) Only() string {
+	if len(v) > 0 {
+		return v[0].Key
+	}
+	return ""
 }
 
 // Keys returns the members of a set, or the keys of a map.

@@ -43,6 +43,7 @@ func Concerned(before, after *State, changes []nb.Change) Concern {
 	concern := Concern{Subnets: map[string]bool{}}
 	old, now := tracer{before, &concern}, tracer{after, &concern}
 	for _, c := range changes {
+		concern.All = concern.All || before.concernsBase(c, c.Old) || after.concernsBase(c, c.New)
 		switch c.Table() {
 		case wire.Global:
 			concern.All = concern.All || c.Old.Option(nb.OptVersion) != c.New.Option(nb.OptVersion)
@@ -71,6 +72,36 @@ func Concerned(before, after *State, changes []nb.Change) Concern {
 		concern.Subnets = nil
 	}
 	return concern
+}
+
+// concernsBase reports whether a change, which had or gave a row, may have damaged the base
+// or lifted one of its faults.
+func (s *State) concernsBase(c nb.Change, row *nb.Row) bool {
+	prefix := s.rows.BGPRouter().Name + "-"
+	switch {
+	case row == nil:
+		return false
+	case row.Table() == wire.Router: // its ports and routes change with every leak, and are traced one by one
+		return s.rows.InBase(row) && (c.In("enabled") || c.In("policies") || c.In("external_ids"))
+	case s.rows.InBase(row):
+		return true
+	case s.declared == nil:
+		return false
+	case row.Table() == wire.BFD: // someone else's session may be in use in place of ours
+		return strings.HasPrefix(row.Text("logical_port"), prefix)
+	case !s.rows.IsOurs(row) && strings.HasPrefix(row.Name(), prefix): // it may have a name that the base needs
+		return true
+	case row.Table() != wire.Switch:
+		return false
+	}
+	for port := range c.Keys("ports") {
+		if s.rows.InBase(s.rows.Row(port)) {
+			return true
+		}
+	}
+	// The base finds an overlay provider's switch by its name, and names a NAT port after its switch.
+	isProviders := func(p leak.ProviderNetwork) bool { return p.Switch != "" && p.Switch == row.Name() }
+	return c.In("name") && (slices.ContainsFunc(s.declared.Providers, isProviders) || slices.ContainsFunc(s.rows.Named(wire.Switch, row.Name()), s.rows.HasBasePort))
 }
 
 // tracer follows rows of one state to the leaks that depend on them.

@@ -18,6 +18,7 @@ import (
 // Configure changes the settings, and the leaks' rows to suit. It refuses
 // settings that would break a leak, and rebuilds a lost ledger.
 func (d *Draft) Configure(edit func(*leak.Settings)) error {
+	d.RestoreBase()
 	before, err := d.changeSettings(edit)
 	if err != nil || before == nil {
 		return err
@@ -28,6 +29,7 @@ func (d *Draft) Configure(edit func(*leak.Settings)) error {
 // Apply makes these the leaks of the draft's owner, all or nothing, under the
 // settings as edit leaves them. With a nil edit, the stored ones must be known.
 func (d *Draft) Apply(edit func(*leak.Settings), subnets []leak.Subnet) error {
+	d.RestoreBase()
 	subnets, err := d.removeOthersThan(subnets)
 	if err != nil {
 		return err
@@ -133,7 +135,7 @@ func (s *State) CheckProvider(name string) error {
 func (d *Draft) convert(before *leak.Domain) error {
 	next, domain := d.next, d.next.domain
 	changesMode := domain.Settings.Advertise != before.Settings.Advertise
-	converts := changesMode || next.Delivery() != d.base.Delivery()
+	converts := changesMode || next.Delivery() != d.before.Delivery()
 	if converts && next.recordsKnown() != nil {
 		return next.recordsKnown()
 	}
@@ -153,8 +155,8 @@ func (d *Draft) convert(before *leak.Domain) error {
 	for l := range domain.All() {
 		err := next.World().Check(next.Record(l.SubnetID))
 		// A conversion gives the leak other rows, so an old hazard excuses nothing.
-		if old := d.base.record(l.SubnetID); err != nil && !converts && old.alive() {
-			err = unlessAlready(err, d.base.World().Check(old.Record))
+		if old := d.before.record(l.SubnetID); err != nil && !converts && old.alive() {
+			err = unlessAlready(err, d.before.World().Check(old.Record))
 		}
 		if err != nil {
 			return finding.About(l.SubnetID, err)

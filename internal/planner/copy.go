@@ -54,16 +54,17 @@ func (c Copy) SameRow(other Copy) bool {
 	return c.Keys.Get(ledger.KeyUUID) == other.Keys.Get(ledger.KeyUUID)
 }
 
-// Covers reports whether c has the settings of another copy, and all of its subnets.
+// Covers reports whether c has the settings and base of another copy, and all of its subnets.
 func (c Copy) Covers(other Copy) bool {
-	return c.Keys.Get(ledger.KeySettings) == other.Keys.Get(ledger.KeySettings) && !slices.ContainsFunc(other.records(), func(pair nb.Pair) bool {
+	base := other.Keys.Get(ledger.KeyBase)
+	return (base == "" || base == c.Keys.Get(ledger.KeyBase)) && c.Keys.Get(ledger.KeySettings) == other.Keys.Get(ledger.KeySettings) && !slices.ContainsFunc(other.records(), func(pair nb.Pair) bool {
 		id, _ := subnetOfKey(pair.Key)
 		return !c.has(id)
 	})
 }
 
-// Blank reports whether the ledger has never held a leak or a setting. Any call that
-// fences makes such a ledger in a database that has none.
+// Blank reports whether the ledger has never held a leak or a setting. Init, or any call
+// that fences, makes such a ledger in a database that has none.
 func (c Copy) Blank() bool {
 	return c.Count() == 1 && len(c.records()) == 0 && c.Keys.Get(ledger.KeySettings) == ledger.EncodeSettings(leak.Settings{}, "")
 }
@@ -79,6 +80,15 @@ func (c Copy) Equal(other Copy) bool {
 
 func (c Copy) has(subnetID string) bool {
 	return c.Keys.Get(ledger.LeakPrefix+subnetID) != "" || c.Keys.Get(ledger.SuspendedPrefix+subnetID) != ""
+}
+
+// Base returns the base that a copy declares, or nil.
+func (c Copy) Base() (*ledger.Base, error) {
+	text := c.Keys.Get(ledger.KeyBase)
+	if text == "" {
+		return nil, nil //nolint:nilnil // to have none is no error
+	}
+	return ledger.DecodeBase(text)
 }
 
 // Contents returns the settings and leaks that a copy holds.
@@ -120,6 +130,11 @@ func (s *State) PlanRestore(c Copy, witnessed bool) Plan {
 	for _, pair := range c.Keys {
 		if _, isRecord := subnetOfKey(pair.Key); !isRecord && !strings.HasPrefix(pair.Key, ledger.QueuePrefix) {
 			keys[pair.Key] = pair.Value
+		}
+	}
+	if router := s.rows.BGPRouter(); s.ledgerRow() == nil && s.rows.InBase(router.Row) {
+		if _, err := ledger.DecodeBase(router.ExternalID(ledger.MarkRecord)); err == nil {
+			keys[ledger.KeyBase] = router.ExternalID(ledger.MarkRecord) // a surviving row outranks the copy
 		}
 	}
 	records, doubts := s.recordsToRestore(c, witnessed)
@@ -170,7 +185,11 @@ func (s *State) recordsToRestore(c Copy, witnessed bool) (records map[string]str
 // showsBehind reports whether the rows suggest that leaks have changed since a copy was
 // taken. Any of its leaks that has no route may then have been ended.
 func (s *State) showsBehind(c Copy, witnessed bool) bool {
-	if s.ledgerRow() != nil || slices.ContainsFunc(s.records.Keys(), func(id string) bool { return !c.has(id) }) {
+	// A ledger's first revision is its lineage. So if the two are equal and it has a base,
+	// its only write was that of Init, which ends no leak.
+	row := s.ledgerRow()
+	onlyInit := s.declared != nil && row.ExternalID(ledger.KeyRevision) == row.ExternalID(ledger.KeyLineage)
+	if row != nil && !onlyInit || slices.ContainsFunc(s.records.Keys(), func(id string) bool { return !c.has(id) }) {
 		return true // someone has written since
 	}
 	if router := s.rows.BGPRouter(); witnessed || router.Row == nil || router.UUID() != c.BGPRouterUUID {

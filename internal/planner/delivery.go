@@ -49,7 +49,7 @@ func (s *State) withDelivery(r ledger.Record) ledger.Record {
 // followWithSiblings touches the other leaks of each router that the draft keeps a
 // leak of, if their handoff is out of step. So all its routes move in one transaction.
 func (d *Draft) followWithSiblings() {
-	if !d.base.usage.HasHandoffs() && !d.next.usage.HasHandoffs() {
+	if !d.before.usage.HasHandoffs() && !d.next.usage.HasHandoffs() {
 		return
 	}
 	routers := map[string]bool{} // by ID

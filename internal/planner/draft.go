@@ -5,29 +5,35 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ovnleak/ovnleak/internal/diff"
 	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
 // Draft collects wanted changes to a state. After an error, or after
 // [Draft.Plan], it must be dropped. It is not safe for concurrent use.
 type Draft struct {
-	base, next *State
-	owner      string
-	now        time.Time
+	before, next *State
+	owner        string
+	now          time.Time
 
 	touched     map[string]bool // the IDs of the subnets whose rows the plan must look at
 	foundByName map[string]bool // the names of the switches that admission looked up
 	repairing   bool            // the plan must also look for rows that belong to no subnet
 	fence       bool
 	warnings    finding.List
+
+	laid   bool         // the base has been laid
+	first  diff.Plan    // the stage that does so, unless it has nothing to do
+	unlaid *nb.Snapshot // the rows that first was made from
 }
 
 // Draft starts a change, whose new leaks belong to owner. now dates the leaks that it
 // suspends, and expires old ones.
 func (s *State) Draft(owner string, now time.Time) *Draft {
-	return &Draft{base: s, next: s.clone(), owner: owner, now: now, touched: map[string]bool{}, foundByName: map[string]bool{}}
+	return &Draft{before: s, next: s.clone(), owner: owner, now: now, touched: map[string]bool{}, foundByName: map[string]bool{}}
 }
 
 // Fence makes the plan replace the ledger's revision even if it changes
@@ -56,7 +62,7 @@ func (d *Draft) Disable(subnetIDs ...string) error {
 	for _, id := range subnetIDs {
 		d.end(id)
 	}
-	return d.base.unusable
+	return d.before.unusable
 }
 
 // DisableFunc ends the leaks that match, suspended or not.
@@ -72,7 +78,10 @@ func (d *Draft) RepairWithin(concern Concern) error {
 	if err := d.next.settingsKnown(); err != nil {
 		return err
 	}
-	if fault := d.next.rows.BGPRouter().Fault(); fault != nil && d.next.domain.Len()+d.next.suspended.Len() > 0 {
+	if concern.All {
+		d.RestoreBase()
+	}
+	if fault := d.next.routerFault(); fault != nil && d.next.domain.Len()+d.next.suspended.Len() > 0 {
 		return fault
 	}
 	if concern.All {
@@ -94,7 +103,7 @@ func (d *Draft) RepairAfter(refusal error, concern Concern) error {
 	if refusal == nil {
 		refusal = d.RepairWithin(concern)
 	}
-	if errors.Is(refusal, leak.ErrNotReady) && d.next.domain.Len() < d.base.domain.Len() {
+	if errors.Is(refusal, leak.ErrNotReady) && d.next.domain.Len() < d.before.domain.Len() {
 		d.warnings.AddRefusal(leak.Broken, refusal)
 		return nil
 	}

@@ -77,7 +77,7 @@ func (d *Draft) SetGateways(match func(leak.Leak) bool, gateways []netip.Addr) e
 			}
 		}
 	}
-	return d.base.unusable
+	return d.before.unusable
 }
 
 // follow moves a leak's next hop to one of the gateways of s: the present one if it

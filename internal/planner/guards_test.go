@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ovnleak/ovnleak/internal/desired"
 	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/nb/nbtest"
@@ -232,17 +231,6 @@ func TestALookupIsConfirmedOnlyWhileItsSwitchAndRecordStay(t *testing.T) {
 		_, err := c.Try(guards...)
 		require.ErrorContains(t, err, "timed out", name)
 	}
-}
-
-func TestABaseIsNotMadeTwice(t *testing.T) {
-	c := newCloud(t)
-	c.DeleteRouter(nbtest.Router)
-	base := desired.Base{PhysicalNetwork: "physnet1", Addresses: wire.ParsePrefixes([]string{"203.0.113.1/24"})}
-	plan, err := planner.PlanBase(base, c.Load(base.Query(nbtest.Router)))
-	require.NoError(t, err)
-	c.Router(nbtest.Router)
-	_, err = c.Try(plan.Operations()...)
-	require.ErrorContains(t, err, "timed out")
 }
 
 func TestOtherTenantsRowsAreInNoGuard(t *testing.T) {

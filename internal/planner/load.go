@@ -68,7 +68,7 @@ func (s *State) inferSettings() {
 
 func (s *State) loadHeader(row *nb.Row) {
 	keys := row.Get("external_ids")
-	written := keys.Get(ledger.KeyUUID)
+	written, previous := keys.Get(ledger.KeyUUID), s.header
 	s.header = header{defaultDelivery: leak.DeliveryAuto, restored: written != "" && written != row.UUID()}
 	switch version := keys.Get(ledger.KeyVersion); {
 	case version == "" && keys.Get(ledger.KeyRevision) == "":
@@ -88,6 +88,13 @@ func (s *State) loadHeader(row *nb.Row) {
 		s.lost = true
 	} else if s.domain.Settings, err = ledger.DecodeSettings(text); err != nil {
 		s.settingsDamage = s.unreadable(ledger.KeySettings, err, "correct it, or remove it and configure the settings again")
+	}
+	if s.declaredText = keys.Get(ledger.KeyBase); s.declaredText == previous.declaredText && previous.declared != nil {
+		s.declared = previous.declared // it can be long, and seldom changes
+	} else if s.declaredText != "" {
+		if s.declared, err = ledger.DecodeBase(s.declaredText); err != nil {
+			s.settingsDamage = s.unreadable(ledger.KeyBase, err, "correct it, or remove it and repair, which takes the copy on the BGP router")
+		}
 	}
 	if text := keys.Get(ledger.KeyAdded); text != "" {
 		if s.added.Ports, err = ledger.DecodeAdded(text); err != nil {

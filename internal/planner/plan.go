@@ -36,7 +36,7 @@ type Outcome struct {
 
 // Plan returns the transaction that makes the drafted changes.
 func (d *Draft) Plan() Plan {
-	if d.base.unusable != nil {
+	if d.before.unusable != nil {
 		return Plan{}
 	}
 	d.clearTheWay()
@@ -51,7 +51,7 @@ func (d *Draft) Plan() Plan {
 	d.relyOnIntent(want, scope)
 	d.warnOfHandoffs(scope.Subnets)
 
-	w := ledgerWriter{Draft: d, txn: diff.New(d.base.rows, &want.Facts, !scope.Wide), keys: map[string]string{}}
+	w := ledgerWriter{Draft: d, txn: diff.New(d.before.rows, &want.Facts, !scope.Wide), keys: map[string]string{}}
 	w.txn.Converge(want.Ports...)
 	w.storeRecords(ids)
 	w.txn.Converge(want.Routes...)
@@ -60,10 +60,10 @@ func (d *Draft) Plan() Plan {
 	w.txn.Edit(want.Edits...)
 	w.finish(want.Added)
 
-	plan := Plan{txn: w.txn.Plan(), outcome: w.outcome, next: d.next, scope: scope, repairs: d.repairing}
+	plan := Plan{txn: w.txn.PlanAfter(d.unlaid, d.first), outcome: w.outcome, next: d.next, scope: scope, repairs: d.repairing}
 	plan.txn.Steps = w.withSettingsStep(plan.txn.Steps)
 	plan.outcome.Warnings = append(d.warnings, want.Warnings...).Sorted()
-	if !scope.Wide && !want.NeedsFreshRows && d.base.ledgerRow() != nil && d.base.admitting() == nil {
+	if !scope.Wide && !want.NeedsFreshRows && d.before.ledgerRow() != nil && d.before.admitting() == nil {
 		plan.rechecks = &want.Rechecks
 	}
 	return plan
@@ -90,7 +90,7 @@ func (d *Draft) inTheWay(strayID string) bool {
 			return true
 		}
 	}
-	rows := d.base.rows
+	rows := d.before.rows
 	return slices.ContainsFunc(nb.As[nb.Route](rows.RoutesOf(strayID)), func(route nb.Route) bool {
 		l, overlaps := d.next.domain.Find(route.Prefix())
 		sharesTraffic := overlaps && d.touched[l.SubnetID]
@@ -111,7 +111,7 @@ func (d *Draft) relyOnIntent(want *desired.Rows, scope desired.Scope) {
 		if s.After == nil || scope.Wide && s.Settled {
 			continue
 		}
-		sw := d.base.rows.Row(s.After.SwitchUUID)
+		sw := d.before.rows.Row(s.After.SwitchUUID)
 		if name := s.After.Leak.Switch; !scope.Wide && d.foundByName[name] {
 			want.Facts.Named(wire.Switch, name, sw)
 		} else {
@@ -119,24 +119,15 @@ func (d *Draft) relyOnIntent(want *desired.Rows, scope desired.Scope) {
 		}
 		// Had the switch that a leak moves from been deleted, it would be a new
 		// leak, with a new owner.
-		if before := d.base.record(s.ID); before.alive() && before.SwitchUUID != sw.UUID() {
-			want.Facts.Unchanged(d.base.rows.Row(before.SwitchUUID))
+		if before := d.before.record(s.ID); before.alive() && before.SwitchUUID != sw.UUID() {
+			want.Facts.Unchanged(d.before.rows.Row(before.SwitchUUID))
 		}
 		if !scope.Wide {
-			d.base.relyOnGateway(want, *s.After)
+			d.before.relyOnGateway(want, *s.After)
 		}
 	}
-	d.base.relyOnLedger(&want.Facts, guarded)
-	want.Facts.First(d.base.ledgerRow()) // so that losing a race costs the server little
-}
-
-// PlanBase returns the transaction that creates a BGP router, from a snapshot of
-// [desired.Base.Query]. It is empty if the router exists.
-func PlanBase(base desired.Base, rows *nb.Snapshot) (Plan, error) {
-	group, err := base.Produce(rows)
-	txn := diff.New(rows, &diff.Facts{}, true)
-	txn.Converge(group)
-	return Plan{txn: txn.Plan()}, err
+	d.before.relyOnLedger(&want.Facts, guarded)
+	want.Facts.First(d.before.ledgerRow()) // so that losing a race costs the server little
 }
 
 // Steps returns the steps in order: removals, then the rest.

@@ -18,6 +18,8 @@
 // A suspended leak has no rows and holds no range, but it is remembered for a week,
 // in case its network was only away: see suspend.go.
 //
+// The ledger may also declare the BGP router itself: see base.go.
+//
 // If the ledger itself is deleted, it is lost. The copies of the records on our
 // routes then stand in for it, but the settings are gone, so leaks can only end
 // until [Draft.Configure] rebuilds it, or a [Copy] restores it.
@@ -25,6 +27,7 @@ package planner
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -63,6 +66,8 @@ type State struct {
 
 // header is what the ledger holds besides its settings and records.
 type header struct {
+	declared        *ledger.Base // nil if it declares no base
+	declaredText    string
 	added           ledger.Additions
 	defaultDelivery leak.Delivery // what an unchosen delivery means
 
@@ -273,5 +278,14 @@ func (s *State) recordsKnown() error {
 
 // admitting returns why nothing at all can be admitted, or nil.
 func (s *State) admitting() error {
-	return cmp.Or(s.settingsKnown(), s.recordsKnown(), s.rows.BGPRouter().Fault())
+	return cmp.Or(s.settingsKnown(), s.recordsKnown(), s.routerFault())
+}
+
+// routerFault returns why the BGP router has no row, or nil.
+func (s *State) routerFault() error {
+	bgp := s.rows.BGPRouter()
+	if s.declared != nil && errors.Is(bgp.Fault(), leak.ErrNoBGPRouter) {
+		return finding.Refusal(leak.ErrNoBGPRouter, "run a repair, which makes it again", "BGP router %q has been deleted", bgp.Name)
+	}
+	return bgp.Fault()
 }

@@ -19,7 +19,7 @@ func (d *Draft) encodeRecords(ids []string) []desired.Subnet {
 	subnets := make([]desired.Subnet, len(ids))
 	for i, id := range ids {
 		d.next.strays.Delete(id)
-		before, after := d.base.record(id), d.next.record(id)
+		before, after := d.before.record(id), d.next.record(id)
 		if after.alive() && after.text == "" {
 			after = encoded(before, after.Record)
 			d.next.records.Set(id, after)
@@ -58,7 +58,7 @@ type ledgerWriter struct {
 
 func (w *ledgerWriter) storeRecords(ids []string) {
 	for _, id := range ids {
-		before, after := w.base.record(id), w.next.record(id)
+		before, after := w.before.record(id), w.next.record(id)
 		if !after.alive() || before == after && !after.copied {
 			continue
 		}
@@ -82,7 +82,7 @@ func (w *ledgerWriter) storeRecords(ids []string) {
 
 func (w *ledgerWriter) dropRecords(ids []string) {
 	for _, id := range ids {
-		before := w.base.record(id)
+		before := w.before.record(id)
 		if before == nil || w.next.record(id) != nil {
 			continue
 		}
@@ -99,10 +99,10 @@ func (w *ledgerWriter) dropRecords(ids []string) {
 }
 
 func (w *ledgerWriter) storeSuspended(ids []string) {
-	keys := w.base.ledgerRow().Get("external_ids")
+	keys := w.before.ledgerRow().Get("external_ids")
 	for _, id := range ids {
 		key := ledger.SuspendedPrefix + id
-		before, was := w.base.suspended.Get(id)
+		before, was := w.before.suspended.Get(id)
 		switch after, is := w.next.suspended.Get(id); {
 		case is && after != before:
 			w.keys[key] = ledger.EncodeRecord(after, keys.Get(ledger.LeakPrefix+id))
@@ -115,7 +115,7 @@ func (w *ledgerWriter) storeSuspended(ids []string) {
 }
 
 func (w *ledgerWriter) changesSettings() bool {
-	return w.base.lost != w.next.lost || w.repairing && !sameSettings(w.base.domain.Settings, w.next.domain.Settings)
+	return w.before.lost != w.next.lost || w.repairing && !sameSettings(w.before.domain.Settings, w.next.domain.Settings)
 }
 
 // withSettingsStep puts a change of settings before the steps that follow from it.
@@ -130,25 +130,27 @@ func (w *ledgerWriter) withSettingsStep(steps []diff.Step) []diff.Step {
 // finish stores the settings and the additions. If the plan writes at all, it
 // stores the keys under a new revision.
 func (w *ledgerWriter) finish(added ledger.Additions) {
-	row := w.base.ledgerRow()
+	row := w.before.ledgerRow()
+	w.storeBase()
 	if w.changesSettings() {
 		w.keys[ledger.KeySettings] = ledger.EncodeSettings(w.next.domain.Settings, row.ExternalID(ledger.KeySettings))
 	}
-	if !maps.EqualFunc(added.Ports, w.base.added.Ports, ledger.PortAdditions.Equal) {
+	if !maps.EqualFunc(added.Ports, w.before.added.Ports, ledger.PortAdditions.Equal) {
 		w.keys[ledger.KeyAdded] = ledger.EncodeAdded(added.Ports, row.ExternalID(ledger.KeyAdded))
 	}
-	if !added.Router.Equal(w.base.added.Router) {
+	if !added.Router.Equal(w.before.added.Router) {
 		w.keys[ledger.KeyAddedToRouter] = ledger.EncodeAddedToRouter(added.Router, row.ExternalID(ledger.KeyAddedToRouter))
 	}
 	w.next.added = added
 
-	if w.base.restored && w.repairing {
+	if w.before.restored && w.repairing {
 		w.txn.Say(diff.Step{Action: diff.Change, Object: diff.Phrase("the ledger to go with the restored database")})
 	}
 
 	// A fence alone creates no ledger for a router that does not exist.
-	fences := w.fence && (row != nil || w.base.rows.BGPRouter().Row != nil)
-	if adopts := w.base.restored && w.repairing; !fences && !adopts && !w.txn.Writes() && len(w.keys)+len(w.dropped) == 0 {
+	fences := w.fence && (row != nil || w.before.rows.BGPRouter().Row != nil)
+	writes := w.txn.Writes() || len(w.first.Writes)+len(w.keys)+len(w.dropped) > 0
+	if adopts := w.before.restored && w.repairing; !fences && !adopts && !writes {
 		return
 	}
 	if row == nil {
@@ -162,7 +164,7 @@ func (w *ledgerWriter) finish(added ledger.Additions) {
 // storeNewPins stores the switches that [State.pinAgain] found. They must all go in
 // with the first write, after which the ledger no longer shows that it was restored.
 func (w *ledgerWriter) storeNewPins(row *nb.Row) {
-	if !w.base.restored {
+	if !w.before.restored {
 		return
 	}
 	w.next.restored = false
@@ -183,7 +185,7 @@ func (w *ledgerWriter) sign(row *nb.Row) {
 	for key, value := range map[string]string{
 		ledger.KeyVersion: w.next.formatVersion(row.ExternalID(ledger.KeyVersion)),
 		ledger.KeyUUID:    row.UUID(),
-		ledger.KeyLineage: cmp.Or(row.ExternalID(ledger.KeyLineage), wire.NewUUID()),
+		ledger.KeyLineage: cmp.Or(row.ExternalID(ledger.KeyLineage), w.keys[ledger.KeyRevision]),
 	} {
 		if row.ExternalID(key) != value {
 			w.keys[key] = value

@@ -18,6 +18,7 @@ func (d *Draft) Sync(want []leak.Subnet) (refused map[string]error, err error) {
 	if err := d.next.settingsKnown(); err != nil {
 		return nil, err
 	}
+	d.RestoreBase()
 	if want, err = d.removeOthersThan(want); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
@@ -70,4 +72,21 @@ func (dir Samples) Glob(t testing.TB, pattern string) map[string][]byte {
 		}
 	}
 	return found
+}
+
+// SampleBase is the base in the samples that have one. It uses every field.
+func SampleBase() ledger.Base {
+	prefixes := func(texts ...string) []netip.Prefix { return wire.ParsePrefixes(texts) }
+	return ledger.Base{
+		VRF: 42, AdvertiseNAT: true,
+		Providers: []leak.ProviderNetwork{
+			{PhysicalNetwork: "physnet1", VLAN: 7, Addresses: prefixes("203.0.113.1/24", "2001:db8::1/64"), MAC: "02:00:5e:10:00:01"},
+			{Switch: "overlay", Addresses: prefixes("192.0.2.1/24"), MAC: "02:00:5e:10:00:02"},
+		},
+		Uplinks: []leak.Uplink{{
+			Chassis: "ch1", PhysicalNetwork: "fabric", VLAN: 9, BFD: true, MAC: "02:00:5e:10:00:03",
+			Addresses: prefixes("198.18.1.3/29", "2001:db8:f1::3/64"),
+			Peers:     []netip.Addr{netip.MustParseAddr("198.18.1.1"), netip.MustParseAddr("2001:db8:f1::1")},
+		}},
+	}
 }

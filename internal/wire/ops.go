@@ -18,6 +18,8 @@ const (
 	SwitchPort  = "Logical_Switch_Port"
 	NAT         = "NAT"
 	DHCP        = "DHCP_Options"
+	Policy      = "Logical_Router_Policy"
+	BFD         = "BFD"
 
 	GatewayChassis = "Gateway_Chassis"
 	HAGroup        = "HA_Chassis_Group"

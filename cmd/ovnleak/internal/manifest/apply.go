@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ovnleak/ovnleak/internal/engine"
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
@@ -42,10 +44,20 @@ func (f File) Apply(ctx context.Context, m *lifecycle.Manager, c Cloud) (Outcome
 }
 
 func (f File) applyAll(ctx context.Context, m *lifecycle.Manager, subnets []leak.Subnet) (lifecycle.Result, error) {
-	if f.Settings == nil {
-		return m.ApplyLeaks(ctx, subnets)
+	manner := engine.FromDatabase
+	if f.Base != nil {
+		manner = engine.OfBase
 	}
-	return m.Apply(ctx, *f.Settings, subnets)
+	result, _, err := engine.Of(m).Change(ctx, "Apply", manner, engine.Fixed(engine.Intent{Draft: func(d *planner.Draft) error { return f.draft(d, subnets) }}))
+	return lifecycle.Result(result), err
+}
+
+// draft asks for these leaks, under the base and settings that the file has.
+func (f File) draft(d *planner.Draft, subnets []leak.Subnet) error {
+	if f.Settings == nil {
+		return d.ApplyWithBase(f.Base, nil, subnets)
+	}
+	return d.ApplyWithBase(f.Base, func(s *leak.Settings) { *s = f.Settings.Clone() }, subnets)
 }
 
 // blameSettings drops the cause of a refusal whose usual remedy is to change the

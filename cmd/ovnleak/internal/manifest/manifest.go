@@ -1,5 +1,5 @@
 // Package manifest is the file that `ovnleak export` writes and `ovnleak apply`
-// reads: one BGP router's settings and leaks, as YAML or JSON. It also saves
+// reads: one BGP router's settings, base and leaks, as YAML or JSON. It also saves
 // and applies such a file.
 //
 //	router: bgp-lr-main
@@ -20,6 +20,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
@@ -36,6 +37,7 @@ const (
 type File struct {
 	Router   string         // empty: whichever it is applied to
 	Settings *leak.Settings // nil: the stored ones stay
+	Base     *ledger.Base   // likewise
 	Leaks    []Entry
 }
 

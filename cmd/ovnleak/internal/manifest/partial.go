@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -25,14 +26,14 @@ const maxMisfits = 30_000
 // transaction. The others are the outcome's refusals, and each keeps any leak that it
 // has. Of two entries that overlap, one that is leaked wins, and else the lower ID.
 //
-// The settings are never applied in part: if they are refused, or a leak that has to
+// The settings and the base are never applied in part: if they are refused, or a leak that has to
 // stay cannot do so under them, nothing is written. state is a recent one of m's router.
 func (f File) ApplyPartial(ctx context.Context, m *lifecycle.Manager, state *planner.State, c Cloud) (Outcome, error) {
 	p := partial{File: f, Resolution: f.Resolve(c), state: state, owner: c.Owner}
 	if n := len(p.Refusals); n > maxMisfits {
 		return Outcome{}, bad(0, "check that it is the right file and the right cloud", "%d of the file's leaks do not fit the cloud, so nothing was written", n)
 	}
-	p.newSettings = f.Settings != nil && !p.settingsAreStored()
+	p.newSettings = f.Settings != nil && !p.settingsAreStored() || f.Base != nil && !p.baseIsStored()
 	refused, err := p.rehearse()
 	for err == nil && p.rerouteAll(refused) {
 		refused, err = p.rehearse()
@@ -52,7 +53,7 @@ type partial struct {
 	*Resolution
 	state       *planner.State
 	owner       string
-	newSettings bool
+	newSettings bool // the file changes the settings or the base
 }
 
 func (p partial) setSettings(s *leak.Settings) { *s = p.Settings.Clone() }
@@ -60,6 +61,11 @@ func (p partial) setSettings(s *leak.Settings) { *s = p.Settings.Clone() }
 func (p partial) settingsAreStored() bool {
 	draft := p.state.Draft(p.owner, time.Now())
 	return draft.Configure(p.setSettings) == nil && draft.Plan().Empty()
+}
+
+func (p partial) baseIsStored() bool {
+	stored := p.state.Base()
+	return stored != nil && ledger.EncodeBase(*stored, "") == ledger.EncodeBase(p.Base.Completed(stored), "")
 }
 
 // wanted returns the argument for a Sync. That refuses a subnet which has only an
@@ -80,7 +86,7 @@ func (p partial) rehearse() (map[string]error, error) {
 		// The settings change with our leaks out of the way, since a leak that they
 		// would break may be one that the file moves. The leaks then take their
 		// ranges back, ahead of any newcomer.
-		if err := draft.Apply(p.setSettings, nil); err != nil {
+		if err := p.draft(draft, nil); err != nil {
 			return nil, err
 		}
 		var present []leak.Subnet
@@ -128,7 +134,7 @@ func (p partial) apply(ctx context.Context, m *lifecycle.Manager, refused map[st
 			subnets = append(subnets, l.Subnet())
 		}
 	}
-	result, err := m.Apply(ctx, *p.Settings, subnets)
+	result, err := p.applyAll(ctx, m, subnets)
 	if id := subnetOf(err); refused[id] != nil {
 		return result, fmt.Errorf("nothing was written, since the file's settings do not allow a leak that has to stay: %w", err)
 	}

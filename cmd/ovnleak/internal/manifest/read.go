@@ -44,6 +44,7 @@ func (f *File) read(root *yaml.Node) error {
 		"version":  scalar(func(string, string) error { return nil }),
 		"router":   optional(name(&f.Router)),
 		"settings": f.readSettings,
+		"base":     f.readBase,
 		"leaks":    f.readLeaks,
 	})("the file", root)
 	if err == nil && f.Leaks == nil {

@@ -177,7 +177,7 @@ func TestRefusalsNameTheLine(t *testing.T) {
 		{v + "leaks:\n- a\n-\n", "line 4: an item of leaks has no value"},
 		{v + "leaks: []\nsettings:\n", "line 3: settings has no value"},
 		{"future: 1\nversion: 2\n", `line 2: the version is "2"`},
-		{v + "leak: []\n", `line 2: unknown key "leak"; the keys here are leaks, router, settings, version`},
+		{v + "leak: []\n", `line 2: unknown key "leak"; the keys here are base, leaks, router, settings, version`},
 		{v + "leaks:\n- subnet: a\n  cdir: x\n", `line 4: unknown key "cdir"`},
 		{v + "leaks: [a]\nleaks: []\n", `line 3: the key "leaks" is also on line 2`},
 		{v + "leaks:\n- " + web + "\n- subnet: " + strings.ToUpper(web), `line 4: subnet "` + web + `" is also on line 3`},

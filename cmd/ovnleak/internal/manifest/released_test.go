@@ -40,19 +40,23 @@ func TestReleasedExportsOpenWhole(t *testing.T) {
 	}
 }
 
-func TestReleasedExportWithADeliveryIsStillWrittenAndOpens(t *testing.T) {
-	settings := release.SampleSettings(leak.Prefixes)
+func TestReleasedExportsWithLaterKeysAreStillWrittenAndOpen(t *testing.T) {
+	settings, base := release.SampleSettings(leak.Prefixes), release.SampleBase()
 	settings.Delivery = leak.DeliveryHandoff
-	want := manifest.New(release.SampleRouter, settings, release.SampleLeaks(), "default")
-	today, err := want.YAML()
-	require.NoError(t, err)
-	stored := samples.File(t, "export-v1-prefixes-handoff.yaml", today)
-	assert.Equal(t, string(stored), string(today))
+	withDelivery := manifest.New(release.SampleRouter, settings, release.SampleLeaks(), "default")
+	withBase := withDelivery
+	withBase.Base = &base
+	for name, want := range map[string]manifest.File{"export-v1-prefixes-handoff.yaml": withDelivery, "export-v1-base.yaml": withBase} {
+		today, err := want.YAML()
+		require.NoError(t, err)
+		stored := samples.File(t, name, today)
+		assert.Equal(t, string(stored), string(today))
 
-	file, err := manifest.Read(bytes.NewReader(stored))
-	require.NoError(t, err)
-	for i := range file.Leaks {
-		file.Leaks[i].Line = 0
+		file, err := manifest.Read(bytes.NewReader(stored))
+		require.NoError(t, err)
+		for i := range file.Leaks {
+			file.Leaks[i].Line = 0
+		}
+		assert.Equal(t, want, file)
 	}
-	assert.Equal(t, want, file)
 }

@@ -7,15 +7,18 @@ import (
 	"net/netip"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/ovnleak/ovnleak/internal/ledger"
 )
 
 // The file as it is written. Keys come in this order.
 type (
 	fileForm struct {
-		Router   string        `json:"router,omitempty" yaml:"router,omitempty"`
-		Settings *settingsForm `json:"settings,omitempty" yaml:"settings,omitempty"`
-		Leaks    []entryForm   `json:"leaks" yaml:"leaks"`
-		Version  int           `json:"version" yaml:"version"`
+		Router   string           `json:"router,omitempty" yaml:"router,omitempty"`
+		Settings *settingsForm    `json:"settings,omitempty" yaml:"settings,omitempty"`
+		Base     *ledger.BaseForm `json:"base,omitempty" yaml:"base,omitempty"`
+		Leaks    []entryForm      `json:"leaks" yaml:"leaks"`
+		Version  int              `json:"version" yaml:"version"`
 	}
 	settingsForm struct {
 		Advertise             string              `json:"advertise" yaml:"advertise"`
@@ -77,6 +80,10 @@ func (f File) form() fileForm {
 		for port, addrs := range s.Providers {
 			form.Settings.Providers[port] = texts(addrs)
 		}
+	}
+	if f.Base != nil {
+		base := f.Base.Form()
+		form.Base = &base
 	}
 	for i, e := range f.Leaks {
 		form.Leaks[i] = entryForm{
