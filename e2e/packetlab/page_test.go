@@ -72,39 +72,38 @@ func (p *page) wire(t testing.TB, node *packetlab.Node, network string, number i
 	return link{node, number, network, p.Wire(t, node, "br-"+network, number)}
 }
 
-// follow runs a section's blocks, those for chassis on the nodes of some links. It returns what they print.
-func (p *page) follow(t testing.TB, heading string, links ...link) (out string) {
+// follow runs a section's blocks, those for chassis on the nodes of some links.
+func (p *page) follow(t testing.TB, heading string, links ...link) {
 	t.Helper()
 	require.NotEmpty(t, p.sections[heading], "the page has no section %q", heading)
 	p.followed[heading] = true
 	for _, s := range p.sections[heading] {
 		switch s.where {
 		case "once":
-			out += p.controller.Run(t, s.text)
+			p.controller.Run(t, s.text)
 		case "once, and keeps running":
 			p.controller.Start(t, "serve", s.text)
 		case "leaf":
-			out += p.leaf.With("CONFIG="+s.text).Run(t, `echo "$CONFIG" > leaf.conf; vtysh -f leaf.conf`)
+			p.leaf.With("CONFIG="+s.text).Run(t, `echo "$CONFIG" > leaf.conf; vtysh -f leaf.conf`)
 		default:
-			out += p.onEach(t, s, links)
+			p.onEach(t, s, links)
 		}
 	}
-	return out
 }
 
-func (p *page) onEach(t testing.TB, s step, links []link) (out string) {
+func (p *page) onEach(t testing.TB, s step, links []link) {
 	t.Helper()
 	done := map[*packetlab.Node]bool{}
 	for _, l := range links {
 		env := []string{fmt.Sprint("N=", l.number), "NET=" + l.network, "NIC=" + l.nic}
 		switch {
 		case s.where == "leaf, for each link":
-			out += p.leaf.With(env...).Run(t, s.text)
+			p.leaf.With(env...).Run(t, s.text)
 		case s.where == "chassis, for each link":
-			out += p.shells[l.node].With(env...).Run(t, s.text)
+			p.shells[l.node].With(env...).Run(t, s.text)
 		case done[l.node]:
 		case s.where == "chassis":
-			out += p.shells[l.node].Run(t, s.text)
+			p.shells[l.node].Run(t, s.text)
 		case s.where == "chassis, and keeps running":
 			p.shells[l.node].Start(t, "watch", s.text)
 		default:
@@ -112,5 +111,4 @@ func (p *page) onEach(t testing.TB, s step, links []link) (out string) {
 		}
 		done[l.node] = true
 	}
-	return out
 }
