@@ -12,6 +12,7 @@ import (
 	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
 
@@ -96,6 +97,8 @@ func (s Source) filter(state *planner.State) (Filter, error) {
 	if withRanges {
 		filter.Ranges = providerRanges(state)
 	}
-	filter.Leaks, err = state.Leaks()
+	if settings.Advertise != leak.External { // in which OVN has no route for any
+		filter.Leaks, err = state.Leaks()
+	}
 	return filter, err
 }

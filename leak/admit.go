@@ -82,7 +82,7 @@ func (d *Domain) admit(owner string, s Subnet, old *Leak) (Leak, error) {
 	if e := d.overlapsFixed(s.CIDR); e != nil {
 		return l, e.refuse(s.ID)
 	}
-	if d.BGPRouter == nil {
+	if !d.hasRouter() {
 		l.NextHop = hops[0]
 		return l, nil
 	}
@@ -103,6 +103,9 @@ func (d *Domain) admit(owner string, s Subnet, old *Leak) (Leak, error) {
 	return l, refusal
 }
 
+// hasRouter reports whether the rules about the BGP router apply.
+func (d *Domain) hasRouter() bool { return d.BGPRouter != nil && d.Settings.Advertise != External }
+
 // overlapsFixed returns the first thing other than a leak that p overlaps.
 func (d *Domain) overlapsFixed(p netip.Prefix) *OverlapError {
 	for _, r := range d.Settings.Reserved {
@@ -110,7 +113,7 @@ func (d *Domain) overlapsFixed(p netip.Prefix) *OverlapError {
 			return &OverlapError{CIDR: p, Other: r, Kind: OverlapReserved, OtherID: r.String()}
 		}
 	}
-	if d.BGPRouter == nil {
+	if !d.hasRouter() {
 		return nil
 	}
 	return d.BGPRouter.overlap(p)
@@ -126,9 +129,9 @@ func (d *Domain) CheckOverlap(l Leak) error {
 }
 
 // Provider returns the BGP router's port that reaches a leak's next hop now.
-// It returns "" when the domain has no BGPRouter.
+// It returns "" when the domain has no BGPRouter, or in [External] mode.
 func (d *Domain) Provider(l Leak) (string, error) {
-	if d.BGPRouter == nil {
+	if !d.hasRouter() {
 		return "", nil
 	}
 	port, err := d.BGPRouter.provider(l.NextHop)

@@ -38,6 +38,9 @@ func (r *BGPRouter) Ready(s Settings) error {
 }
 
 func (r *BGPRouter) ready(s Settings) *Error {
+	if s.Advertise == External {
+		return nil
+	}
 	if !r.DynamicRouting {
 		return &Error{
 			Cause:   ErrNoDynamicRouting,

@@ -20,8 +20,8 @@ import (
 type Domain struct {
 	Settings Settings
 
-	// BGPRouter is optional. When it is nil, the rules about it are skipped,
-	// and every gateway counts as reachable.
+	// BGPRouter is optional. When it is nil, or in [External] mode, the rules about
+	// it are skipped, and every gateway counts as reachable.
 	BGPRouter *BGPRouter
 
 	byID     btree.Map[string, *Leak]

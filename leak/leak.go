@@ -53,7 +53,7 @@ type Leak struct {
 	Switch    string
 	RouterID  string
 	Owner     string // the owner name of the manager that first admitted it
-	Provider  string // the BGP router's port that reaches NextHop
+	Provider  string // the BGP router's port that reaches NextHop; empty in [External] mode
 
 	// GatewayLost is set while the router has no gateway for this leak.
 	// NextHop is then the last one that it had.
@@ -62,6 +62,13 @@ type Leak struct {
 	// Handoff is set if its traffic reaches the gateway by a handoff port: see
 	// [Delivery]. Replies come back by Provider either way.
 	Handoff bool
+}
+
+// Announcement is a route that makes a leak reachable from the routers on its provider network.
+type Announcement struct {
+	SubnetID string
+	CIDR     netip.Prefix
+	NextHop  netip.Addr // the tenant router's gateway address
 }
 
 // Validate reports whether s could be leaked at all. It applies the rules

@@ -17,15 +17,21 @@ const (
 	// Prefixes advertises the subnet's CIDR and nothing else. It needs OVN
 	// 25.03.0 or later.
 	Prefixes
+	// External leaves it to the host's own BGP, or to package speaker, to announce each
+	// leak: see [Announcement]. Only the ledger is written, so it needs no BGP router,
+	// and no dynamic routing in OVN. Delivery and Providers have no effect.
+	External
 )
 
-// String returns "hosts" or "prefixes".
+// String returns "hosts", "prefixes" or "external".
 func (a Advertise) String() string {
 	switch a {
 	case Hosts:
 		return "hosts"
 	case Prefixes:
 		return "prefixes"
+	case External:
+		return "external"
 	}
 	return fmt.Sprintf("Advertise(%d)", int(a))
 }
@@ -35,13 +41,13 @@ func (a Advertise) MarshalText() ([]byte, error) { return []byte(a.String()), ni
 
 // UnmarshalText implements [encoding.TextUnmarshaler]. It ignores case.
 func (a *Advertise) UnmarshalText(text []byte) error {
-	for _, mode := range []Advertise{Hosts, Prefixes} {
+	for _, mode := range []Advertise{Hosts, Prefixes, External} {
 		if strings.EqualFold(string(text), mode.String()) {
 			*a = mode
 			return nil
 		}
 	}
-	return badSetting("use hosts or prefixes", "%.40q is not an advertise mode", text)
+	return badSetting("use hosts, prefixes or external", "%.40q is not an advertise mode", text)
 }
 
 // Settings are the choices for one BGP router. The zero value advertises what
@@ -90,8 +96,8 @@ func (s Settings) Clone() Settings {
 // Validate reports whether s is well formed. It allows 1,024 reserved ranges
 // and as many provider addresses.
 func (s Settings) Validate() error {
-	if s.Advertise != Hosts && s.Advertise != Prefixes {
-		return badSetting("use Hosts or Prefixes", "%v is not an advertise mode", s.Advertise)
+	if s.Advertise < Hosts || s.Advertise > External {
+		return badSetting("use Hosts, Prefixes or External", "%v is not an advertise mode", s.Advertise)
 	}
 	if !s.Delivery.valid() {
 		return badSetting("use DeliveryAuto, DeliveryProvider or DeliveryHandoff", "%v is not a delivery", s.Delivery)

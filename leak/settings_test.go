@@ -19,7 +19,7 @@ func TestAdvertiseAsText(t *testing.T) {
 	}
 	var mode leak.Advertise
 	require.NoError(t, mode.UnmarshalText([]byte("Prefixes")))
-	assertRefusal(t, mode.UnmarshalText([]byte("all")), leak.ErrBadInput, `"all"`, "hosts or prefixes")
+	assertRefusal(t, mode.UnmarshalText([]byte("all")), leak.ErrBadInput, `"all"`, "hosts, prefixes or external")
 	assert.Equal(t, leak.Prefixes, mode)
 }
 

@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
 # Gives the tests OVN 25.03 or later, Open vSwitch and FRR. Where the machine
 # lacks them, it unpacks Debian trixie's into a cache folder, which internal/lab
-# searches. It installs nothing, and needs apt but not root.
+# searches. It also unpacks bookworm's OVN 23.03 there, for the tests of external
+# mode. It installs nothing, and needs apt but not root.
 #
 # The cache is $OVNLEAK_CACHE, or ovnleak under $XDG_CACHE_HOME or ~/.cache.
 # Delete it to start afresh.
 set -euo pipefail
 
 cache=${OVNLEAK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ovnleak}
-prefix=$cache/trixie
-packages=ovn-central,ovn-host,openvswitch-switch,frr,iproute2
+control_plane=(usr/bin/ovn-{northd,nbctl,sbctl,appctl,trace} usr/bin/ovsdb-{tool,client} usr/sbin/ovsdb-server)
+chassis=(usr/bin/{ovn-controller,ovs-{vsctl,ofctl,appctl},vtysh,ip} usr/lib/openvswitch-switch/ovs-vswitchd usr/lib/frr/{zebra,bgpd,bfdd,mgmtd,staticd})
 
 say() { echo "setup-ovn: $*" >&2; }
 die() { say "$@"; exit 1; }
@@ -34,53 +35,59 @@ borrow_mmdebstrap() {
 	PATH=$1/usr/bin:$PATH
 }
 
-# wrap gives the folder $1, which holds trixie in root/, the bin/ and share/ of
-# an installation prefix. Each program runs through trixie's own dynamic loader,
-# so it needs no chroot and is the same process as its wrapper.
+# wrap gives the folder $1, which holds a Debian release in root/, the bin/ and share/
+# of an installation prefix, with the programs that follow. Each runs through that
+# release's own dynamic loader, so it needs no chroot and is the same process as its wrapper.
 wrap() (
 	cd "$1"
+	shift
 	mkdir bin
 	ln -s root/usr/share share
-	local loaders=(root/usr/lib/*-linux-*/ld-linux*.so.*)
-	local loader=${loaders[0]} libs=${loaders[0]%/*} program
-	for program in \
-		root/usr/bin/ovn-{northd,controller,nbctl,sbctl,appctl,trace} \
-		root/usr/bin/ovs-{vsctl,ofctl,appctl} root/usr/bin/ovsdb-{tool,client} \
-		root/usr/sbin/ovsdb-server root/usr/lib/openvswitch-switch/ovs-vswitchd \
-		root/usr/lib/frr/{zebra,bgpd,bfdd,mgmtd,staticd} root/usr/bin/{vtysh,ip}; do
-		[[ -x $program ]] || die "trixie has no ${program#root}"
+	shopt -s nullglob
+	local loaders=(root{/usr,}/lib/*-linux-*/ld-linux*.so.*)
+	local loader=${loaders[0]} program
+	local libs=lib/$(basename "${loader%/*}")
+	for program; do
+		[[ -x root/$program ]] || die "the packages have no /$program"
 		cat >"bin/${program##*/}" <<-EOF
 			#!/bin/sh
 			p=\${0%/*}/..
-			exec "\$p/$loader" --library-path "\$p/$libs:\$p/$libs/frr" "\$p/$program" "\$@"
+			exec "\$p/$loader" --library-path "\$p/root/usr/$libs:\$p/root/usr/$libs/frr:\$p/root/$libs" "\$p/root/$program" "\$@"
 		EOF
 	done
 	chmod +x bin/*
 	ln -s ../root/usr/bin/ovs-pki bin/ # a shell script
 )
 
-if [[ -d $prefix ]] || { have_ovn && have_frr; }; then
-	exit 0
+# unpack puts the packages $2 of the Debian release $1 into the cache, and wraps the
+# programs that follow. One rename publishes the result, so no test sees half of it.
+unpack() (
+	local release=$1 packages=$2 prefix=$cache/$1
+	shift 2
+	[[ ! -d $prefix ]] || return 0
+	have apt-get || die "this machine has no apt, so it cannot get Debian $release's $packages; install OVN 25.03 or later and FRR, or set OVN_PREFIX"
+	say "unpacking Debian $release's $packages into $prefix"
+	mkdir -p "$cache"
+	work=$(mktemp -d "$(realpath "$cache")/setup.XXXXXX")
+	trap 'rm -rf --one-file-system "$work"' EXIT
+	chmod 755 "$work"
+	mkdir "$work/prefix"
+
+	have mmdebstrap || borrow_mmdebstrap "$work/tools"
+	local mode=chrootless version
+	((EUID != 0)) || mode=root
+	mmdebstrap --mode=$mode --variant=extract --include="$packages" "$release" "$work/prefix/root" >"$work/log" 2>&1 || {
+		tail -n 20 "$work/log" >&2
+		die "mmdebstrap failed; it needs the network, and a debian-archive-keyring that knows $release"
+	}
+	rm -rf --one-file-system "$work/prefix/root/dev"
+	wrap "$work/prefix" "$@"
+	version=$("$work/prefix/bin/ovn-northd" --version) || die "$release's ovn-northd does not run here"
+	mv -T "$work/prefix" "$prefix" 2>/dev/null || [[ -d $prefix ]] || die "cannot create $prefix" # another run may win
+	say "${version%%$'\n'*} is ready"
+)
+
+if ! { have_ovn && have_frr; }; then
+	unpack trixie ovn-central,ovn-host,openvswitch-switch,frr,iproute2 "${control_plane[@]}" "${chassis[@]}"
 fi
-have apt-get || die "this machine has no apt; install OVN 25.03 or later and FRR, or set OVN_PREFIX"
-
-# One rename publishes the result, so no test sees half of it.
-say "unpacking Debian trixie's OVN, Open vSwitch and FRR into $prefix"
-mkdir -p "$cache"
-work=$(mktemp -d "$(realpath "$cache")/setup.XXXXXX")
-trap 'rm -rf --one-file-system "$work"' EXIT
-chmod 755 "$work"
-mkdir "$work/prefix"
-
-have mmdebstrap || borrow_mmdebstrap "$work/tools"
-mode=chrootless
-((EUID != 0)) || mode=root
-mmdebstrap --mode=$mode --variant=extract --include=$packages trixie "$work/prefix/root" >"$work/log" 2>&1 || {
-	tail -n 20 "$work/log" >&2
-	die "mmdebstrap failed; it needs the network, and a debian-archive-keyring that knows trixie"
-}
-rm -rf --one-file-system "$work/prefix/root/dev"
-wrap "$work/prefix"
-version=$("$work/prefix/bin/ovn-northd" --version) || die "trixie's ovn-northd does not run here"
-mv -T "$work/prefix" "$prefix" 2>/dev/null || [[ -d $prefix ]] || die "cannot create $prefix" # another run may win
-say "${version%%$'\n'*} is ready"
+unpack bookworm ovn-central "${control_plane[@]}"

@@ -76,8 +76,8 @@ be admitted under them. So is a file with over 30,000 leaks that do not fit the 
 		if !a.flags.Changed("timeout") {
 			a.timeout += time.Duration(len(file.Leaks)) * timePerLeak
 		}
-		if file.Base != nil {
-			c.connect = a.dial // the file can make the BGP router
+		if file.Base != nil || file.Settings != nil && file.Settings.Advertise == leak.External {
+			c.connect = a.dial // the file makes the BGP router, or needs none
 		}
 		err = c.run(cmd.Context(), func(ctx context.Context, s session) (_ lifecycle.Result, err error) {
 			outcome, err = a.apply(ctx, s, file, *partial)

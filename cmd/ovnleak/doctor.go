@@ -102,6 +102,9 @@ func (a *app) diagnose(ctx context.Context, s session, sbAddress string) ([]diag
 }
 
 func (a *app) auditSouthbound(ctx context.Context, s session, addr string) ([]leak.Finding, error) {
+	if settings, err := s.manager.Settings(ctx); err == nil && settings.Advertise == leak.External {
+		return nil, nil // OVN advertises nothing, and may be too old to have the table
+	}
 	sb, err := ovsclient.Dial(ctx, a.database(ovsclient.Southbound, addr))
 	if err != nil {
 		return nil, fmt.Errorf("--sb: %w", err)

@@ -102,6 +102,10 @@ lost, this command rebuilds it from the routes; give every setting again then.`,
 		if len(edits.removals)+len(edits.others) == 0 {
 			return usagef("nothing to set: give a flag, such as --advertise prefixes")
 		}
+		var asked leak.Settings
+		if edits.apply(&asked); asked.Advertise == leak.External {
+			change.connect = a.dial // it needs no BGP router
+		}
 		return change.run(cmd.Context(), func(ctx context.Context, s session) (lifecycle.Result, error) {
 			return s.manager.Configure(ctx, edits.apply)
 		})
@@ -124,15 +128,15 @@ func (e *settingsEdits) apply(s *leak.Settings) {
 
 func newSettingsEdits(cmd *cobra.Command) *settingsEdits {
 	e := &settingsEdits{}
-	cmd.Flags().Func("advertise", "`MODE`: hosts for a route to each address, prefixes for one route a subnet", func(text string) error {
+	cmd.Flags().Func("advertise", "`MODE`: hosts for a route to each address, prefixes for one route a subnet, external to leave that to the speaker or other BGP", func(text string) error {
 		var mode leak.Advertise
 		if mode.UnmarshalText([]byte(text)) != nil {
-			return errors.New("the modes are hosts and prefixes")
+			return errors.New("the modes are hosts, prefixes and external")
 		}
 		e.add(func(s *leak.Settings) { s.Advertise = mode })
 		return nil
 	})
-	completeFlag(cmd, "advertise", leak.Hosts.String(), leak.Prefixes.String())
+	completeFlag(cmd, "advertise", leak.Hosts.String(), leak.Prefixes.String(), leak.External.String())
 	cmd.Flags().Func("delivery", "how traffic reaches a tenant's router, as a `WAY`: provider, handoff, or auto for handoff where several chassis need it", func(text string) error {
 		var delivery leak.Delivery
 		if delivery.UnmarshalText([]byte(text)) != nil || delivery == 0 {

@@ -25,7 +25,10 @@ func init() { commands = append(commands, newSpeakerCommand) }
 const speakerHelp = `A subnet is announced when its router is admin up, has a gateway on a gateway
 network, and shares that network's address scope in the subnet's family. The
 next hop is the router's gateway address. Floating IPs are announced as host
-routes the same way, and need no scope. Overlaps are reported and withheld.`
+routes the same way, and need no scope. Overlaps are reported and withheld.
+
+With --leaks it announces the leaked subnets instead, in any cloud, and withdraws
+one whose gateway is lost. That is for "settings set --advertise external".`
 
 func newSpeakerCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
@@ -41,7 +44,7 @@ func newSpeakerCommand(a *app) *cobra.Command {
 
 func newSpeakerRoutesCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "routes --gateway-network NAME|ID",
+		Use:   "routes --leaks | --gateway-network NAME|ID",
 		Short: "Print the routes that would be announced, with no BGP session",
 		Long:  "Print the routes that would be announced, with no BGP session.\n\n" + speakerHelp,
 		Example: `  ovnleak speaker routes --gateway-network public
@@ -49,7 +52,7 @@ func newSpeakerRoutesCommand(a *app) *cobra.Command {
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	asked := addRulesFlags(cmd)
+	asked, leaks := addRulesFlags(cmd)
 	view := newView(cmd, []column[speaker.Route]{
 		{"destination", func(r speaker.Route) cell { return addressCell(r.Destination) }},
 		{"next_hop", func(r speaker.Route) cell { return addressCell(r.NextHop) }},
@@ -57,6 +60,13 @@ func newSpeakerRoutesCommand(a *app) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		a.vmPorts = live.NoVMPorts
 		return a.dial(cmd.Context(), func(ctx context.Context, s session) error {
+			if *leaks {
+				announcements, err := s.manager.Announcements(ctx)
+				if err != nil {
+					return err
+				}
+				return view.list(a.stdout, speakerRoutes(announcements))
+			}
 			cloud, err := neutron.Read(ctx, s.nb)
 			if err != nil {
 				return err
@@ -77,7 +87,7 @@ func newSpeakerRoutesCommand(a *app) *cobra.Command {
 
 func newSpeakerRunCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "run --gateway-network NAME|ID --local-as NUMBER --peer PEER...",
+		Use:   "run (--leaks | --gateway-network NAME|ID) --local-as NUMBER --peer PEER...",
 		Short: "Announce the routes, and follow the database",
 		Long: `Announce the routes, and follow the database. It accepts no routes. A lost
 database withdraws nothing, and no session starts before the first read. SIGTERM
@@ -90,7 +100,8 @@ withdraws the routes, unless --graceful-restart is set.
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	asked, flags := addRulesFlags(cmd), addDaemonFlags(cmd)
+	asked, leaks := addRulesFlags(cmd)
+	flags := addDaemonFlags(cmd)
 	cmd.Flags().Var((*seconds)(&flags.config.GracefulRestart), "graceful-restart", "ask the peers to keep the routes for this `TIME` after we stop")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		options, err := a.northbound()
@@ -99,6 +110,9 @@ withdraws the routes, unless --graceful-restart is set.
 		}
 		return flags.run(cmd.Context(), a, false, func(ctx context.Context, d daemon) error {
 			options.Reconnect, options.Logger = true, d.log
+			if *leaks {
+				return a.followLeaks(ctx, options, d)
+			}
 			return followCloud(ctx, options, d, *asked)
 		})
 	}
@@ -152,14 +166,20 @@ func speakerMetrics(registry prometheus.Registerer) func(speaker.Choice, error) 
 	}
 }
 
-// addRulesFlags returns rules whose gateway networks are as the user wrote them.
-func addRulesFlags(cmd *cobra.Command) *speaker.Rules {
-	rules := &speaker.Rules{FloatingIPs: true}
-	cmd.Flags().StringArrayVar(&rules.GatewayNetworks, "gateway-network", nil, "`NAME|ID` of an external network that the peers are on (required, repeatable)")
+// addRulesFlags returns rules whose gateway networks are as the user wrote them, and
+// whether to announce the leaks instead.
+func addRulesFlags(cmd *cobra.Command) (rules *speaker.Rules, leaks *bool) {
+	rules = &speaker.Rules{FloatingIPs: true}
+	cmd.Flags().StringArrayVar(&rules.GatewayNetworks, "gateway-network", nil, "`NAME|ID` of an external network that the peers are on (repeatable)")
 	addToggle(cmd, "floating-ips", "announce floating IPs as host routes (the default)", "announce only subnets", func(on bool) { rules.FloatingIPs = on })
 	cmd.Flags().BoolVar(&rules.HoldBackSNAT, "hold-back-snat", false, "withhold the subnets whose router has SNAT on for them")
-	requireFlags(cmd, "gateway-network")
-	return rules
+	leaks = new(bool)
+	addBareFlag(cmd, "leaks", "announce the leaked subnets, and nothing by address scope", func() { *leaks = true })
+	cmd.MarkFlagsOneRequired("gateway-network", "leaks")
+	for _, rule := range []string{"gateway-network", "floating-ips", "no-floating-ips", "hold-back-snat"} {
+		cmd.MarkFlagsMutuallyExclusive("leaks", rule)
+	}
+	return rules, leaks
 }
 
 // resolveNetworks replaces names by IDs. Any tenant can name a network "public",

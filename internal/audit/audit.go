@@ -42,6 +42,9 @@ func Findings(state *planner.State, now time.Time) []leak.Finding {
 	draft.RestoreBase()
 	a.state, a.rows, a.domain = draft.Rebased(), draft.Rebased().Rows(), draft.Rebased().Domain()
 	fault := a.rows.BGPRouter().Fault()
+	if a.domain.Settings.Advertise == leak.External {
+		fault = nil
+	}
 	a.AddRefusal(leak.Broken, fault)
 	a.auditRows(draft)
 	for _, r := range state.Suspended() {

@@ -36,7 +36,7 @@ func (a *auditor) auditHandoffs(repair planner.Plan) (redirected map[string]bool
 func (a *auditor) auditProviderDelivery() {
 	var acrossChassis, ipv6 []string
 	for l := range a.domain.All() {
-		if l.Handoff || l.GatewayLost {
+		if l.Handoff || l.GatewayLost || a.domain.Settings.Advertise == leak.External {
 			continue
 		}
 		if a.state.NeedsHandoff(a.rows.GatewayOf(a.state.Record(l.SubnetID))) {

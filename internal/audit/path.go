@@ -48,6 +48,12 @@ func (a *auditor) auditOverlap(l leak.Leak) {
 func (a *auditor) auditGateway(r ledger.Record, own nb.Router) {
 	l := r.Leak
 	provider := a.rows.BGPRouter().Port(l.Provider)
+	if a.domain.Settings.Advertise == leak.External { // only the gateway itself shows which segment counts
+		if provider = a.rows.GatewayOf(r); provider.Row == nil && own.Row != nil {
+			a.AddGatewayLost(l)
+			return
+		}
+	}
 	_, exit := a.state.World().Exit(r)
 	holder, held := a.holdersOn(a.rows.SegmentOf(provider)).of(l.NextHop, own)
 	byOwn := held && own.Row != nil && holder.Router == own

@@ -76,7 +76,7 @@ var defaultIPv6 = netip.MustParsePrefix("::/0")
 func (p producer) wayBack() {
 	group := diff.Group{Mark: wayBackMark, Settled: true}
 	var port nb.RouterPort
-	needed := p.Usage.ipv6 > 0
+	needed := p.Usage.ipv6 > 0 && !p.external()
 	for _, route := range p.bgp.Routes {
 		switch {
 		case route.Satisfies("external_ids", wayBackMark):

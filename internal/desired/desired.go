@@ -114,6 +114,8 @@ func (w World) Produce(scope Scope) *Rows {
 	return p.out
 }
 
+func (w World) external() bool { return w.Settings.Advertise == leak.External }
+
 // marks returns the external IDs that make a row of some kind ours.
 func (w World) marks(kind string) nb.Value {
 	return nb.Map(map[string]string{ledger.MarkRouter: w.Rows.BGPRouter().Name, ledger.MarkKind: kind})

@@ -25,7 +25,7 @@ func (p producer) keepsLeaks() bool {
 // Ending a leak needs none of that, unless the plan also restores what a port of the
 // other leaks had lost.
 func (p producer) relyOnSurroundings() {
-	if !p.keepsLeaks() && !p.out.startsAdvertising {
+	if (p.external() || !p.keepsLeaks()) && !p.out.startsAdvertising {
 		return
 	}
 	facts := &p.out.Facts

@@ -23,6 +23,9 @@ import (
 
 // Check refuses a leak if the producers would have to leave out one of its rows.
 func (w World) Check(r ledger.Record) error {
+	if w.external() {
+		return nil
+	}
 	if err := w.handoffNameTaken(r); err != nil {
 		return err
 	}

@@ -66,6 +66,9 @@ func (p producer) mayAdvertiseStatic(port string) bool {
 // it leaves them all out.
 func (w World) networks(port nb.RouterPort) (networks []string, ours []netip.Prefix, hazard error) {
 	wanted, added := w.Settings.Providers[port.Name()], w.Added.Ports[port.Name()].Networks
+	if w.external() {
+		wanted = nil
+	}
 	theirs := slices.DeleteFunc(port.Get("networks").Keys(), func(text string) bool {
 		network, _ := wire.ParsePrefix(text)
 		return slices.Contains(added, network)

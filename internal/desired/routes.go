@@ -11,11 +11,11 @@ import (
 	"github.com/ovnleak/ovnleak/leak"
 )
 
-// routes gives each leak exactly one route, and every other subnet none.
+// routes gives each leak exactly one route, and every other subnet none. In external mode no leak has one.
 func (p producer) routes() {
 	for _, s := range p.Subnets {
 		group := diff.Group{Subnet: s.ID, Have: p.Rows.RoutesOf(s.ID), Mark: p.ownerMark(), Settled: s.Settled}
-		if s.After != nil {
+		if s.After != nil && !p.external() {
 			if p.bgp.Row == nil {
 				continue // its route went with the router
 			}

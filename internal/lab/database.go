@@ -36,7 +36,7 @@ var (
 func (s *sandbox) serve(t testing.TB, db database) string {
 	t.Helper()
 	file, socket := s.path(db.short+".db"), s.path(db.short+".sock")
-	s.run(t, "ovsdb-tool", "create", file, installed(t).schema(db))
+	s.run(t, "ovsdb-tool", "create", file, s.ovn.schema(db))
 	s.daemon(t, db.short, "ovsdb-server", "--remote=punix:"+socket, "--unixctl="+s.path(db.short+".ctl"), file)
 	s.await(t, db.name, listening(socket))
 	return "unix:" + socket

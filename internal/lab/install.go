@@ -45,7 +45,23 @@ func need(t testing.TB, err error) {
 	}
 }
 
-// installation is an OVN, 25.03 or later, under a prefix such as /usr.
+// withoutDynamicRouting returns Debian bookworm's OVN, which scripts/setup-ovn.sh unpacks.
+func withoutDynamicRouting(t testing.TB) installation {
+	t.Helper()
+	prefix := filepath.Join(filepath.Dir(cachePrefix()), "bookworm")
+	if _, err := os.Stat(prefix); err != nil {
+		need(t, fmt.Errorf("OVN 23.03 is not in %s: %w", prefix, errMissing))
+	}
+	in, err := inspect(prefix)
+	if !errors.Is(err, errTooOld) {
+		t.Fatalf("%s should hold an OVN older than 25.03, and gave: %v", prefix, err)
+	}
+	return in
+}
+
+var errTooOld = errors.New("is older than 25.03")
+
+// installation is an OVN under a prefix such as /usr.
 type installation struct {
 	prefix  string
 	version version
@@ -97,7 +113,7 @@ func inspect(prefix string) (installation, error) {
 		return in, err
 	}
 	if !in.version.hasDynamicRouting() {
-		return in, fmt.Errorf("OVN %v is older than 25.03", in.version)
+		return in, fmt.Errorf("OVN %v %w", in.version, errTooOld)
 	}
 	_, err = os.Stat(in.schema(northbound))
 	return in, err

@@ -21,6 +21,9 @@ type Options struct {
 	// NoNorthd starts only the databases. The Southbound one stays empty, and
 	// the Northbound one reports no OVN version.
 	NoNorthd bool
+
+	// Old starts OVN 23.03, which has no dynamic routing, in place of the usual one.
+	Old bool
 }
 
 // OVN is a running control plane: two databases and ovn-northd. Its methods are
@@ -41,8 +44,11 @@ type OVN struct {
 // The test fails if it stalls northd, unless it calls [OVN.AllowStall].
 func Start(t testing.TB, opts Options) *OVN {
 	t.Helper()
-	version := installed(t).version
 	box := newSandbox(t)
+	if opts.Old {
+		box.ovn = withoutDynamicRouting(t)
+	}
+	version := box.ovn.version
 	o := &OVN{
 		NB: box.serve(t, northbound), SB: box.serve(t, southbound),
 		Dir: box.dir, Version: version.String(),

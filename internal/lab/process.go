@@ -23,6 +23,7 @@ const patience = time.Minute
 // with a test.
 type sandbox struct {
 	dir string
+	ovn installation // where its programs come from
 
 	// enter, if set, moves the calling thread to where the processes run.
 	enter func() error
@@ -36,7 +37,7 @@ type sandbox struct {
 
 func newSandbox(t testing.TB) *sandbox {
 	t.Helper()
-	s := &sandbox{dir: SocketDir(t)}
+	s := &sandbox{dir: SocketDir(t), ovn: installed(t)}
 	s.alive, s.fail = context.WithCancelCause(context.Background())
 	t.Cleanup(func() { s.fail(fmt.Errorf("%s is over", t.Name())) })
 	return s
@@ -75,7 +76,9 @@ func (s *sandbox) deadline() (context.Context, context.CancelFunc) {
 func (s *sandbox) command(ctx context.Context, t testing.TB, tool string, args ...string) *exec.Cmd {
 	t.Helper()
 	if !filepath.IsAbs(tool) {
-		tool = Tool(t, tool)
+		var err error
+		tool, err = s.ovn.tool(tool)
+		need(t, err)
 	}
 	cmd := exec.CommandContext(ctx, tool, args...)
 	cmd.Dir = s.dir

@@ -81,7 +81,8 @@ func DecodeRecord(subnetID, text string) (Record, error) {
 		SubnetID: subnetID, CIDR: r.CIDR, NextHop: r.NextHop, NetworkID: r.Network, Switch: r.Switch,
 		RouterID: r.Router, Owner: r.Owner, Provider: r.Provider, GatewayLost: r.GatewayLost, Handoff: r.Handoff != nil,
 	}
-	for _, err := range []error{l.Subnet().Validate(), leak.ValidateName("its owner", r.Owner), leak.ValidateName("its provider port", r.Provider)} {
+	provider := cmp.Or(r.Provider, "none") // as in external mode
+	for _, err := range []error{l.Subnet().Validate(), leak.ValidateName("its owner", r.Owner), leak.ValidateName("its provider port", provider)} {
 		if err != nil {
 			return Record{}, problem(err)
 		}

@@ -11,7 +11,8 @@ import (
 )
 
 // The formats that this release reads and writes. A ledger has version 2 only while
-// it needs to keep out the releases that know nothing of handoff ports or suspended leaks.
+// it needs to keep out the releases that know nothing of handoff ports, suspended leaks
+// or external mode.
 const (
 	Version1 = "1"
 	Version2 = "2"

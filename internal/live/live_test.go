@@ -261,7 +261,7 @@ func answers(s *nb.Snapshot, probes []*nb.Row) map[string]string {
 var monitoredColumns = func() map[string][]string {
 	columns := map[string][]string{}
 	for _, op := range nb.Monitored(bgpRouter) {
-		columns[op.Table] = op.Columns
+		columns[op.Table] = nb.ColumnsOf(op)
 	}
 	return columns
 }()

@@ -60,7 +60,7 @@ func (d decoder) selected(old *Row, op ovsdb.Operation, from wire.Row) *Row {
 	if old != nil {
 		row.cells = slices.Clone(old.cells)
 	}
-	for _, column := range op.Columns {
+	for _, column := range ColumnsOf(op) {
 		if column != "_uuid" {
 			row.set(column, d.value(op.Table, column, from))
 		}
@@ -84,6 +84,9 @@ func (d decoder) updated(old *Row, table, uuid string, update *ovsdb.RowUpdate2)
 	}
 	row.cells = slices.Grow(row.cells, len(*from)-min(len(*from), len(row.cells)))
 	for column := range *from {
+		if table == wire.Policy && !slices.Contains(policyColumns, column) {
+			continue
+		}
 		value := d.value(table, column, wire.Row(*from))
 		if old != nil && IsCollection(column) {
 			value = old.Get(column).patched(value)

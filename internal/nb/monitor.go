@@ -43,7 +43,7 @@ func Monitored(router string) []ovsdb.Operation {
 		wire.Select(wire.SwitchPort, liveSwitchPortColumns, wire.NotEqual("type", "")),
 		wire.Select(wire.SwitchPort, liveSwitchPortColumns, marked(router)),
 		wire.Select(wire.SwitchPort, liveSwitchPortColumns, ofABase),
-		wire.Select(wire.Policy, policyColumns, ofABase),
+		selectPolicies,
 		wire.Select(wire.BFD, bfdColumns),
 		wire.Select(wire.NAT, append(slices.Clip(natColumns), "external_ids")),
 		wire.Select(wire.DHCP, dhcpColumns))

@@ -34,6 +34,17 @@ func unmarked(router string) ovsdb.Condition {
 // ofABase is the condition that a row belongs to the base of some BGP router.
 var ofABase = wire.Includes("external_ids", wire.Pair(ledger.MarkKind, ledger.KindBase))
 
+// selectPolicies asks for every column, because OVN before 24.03 lacks one of those that we read.
+var selectPolicies = ovsdb.Operation{Op: ovsdb.OperationSelect, Table: wire.Policy, Where: []ovsdb.Condition{ofABase}}
+
+// ColumnsOf returns the columns that a snapshot takes from a select.
+func ColumnsOf(op ovsdb.Operation) []string {
+	if op.Table == wire.Policy {
+		return policyColumns
+	}
+	return op.Columns
+}
+
 func chassisQuery() []ovsdb.Operation {
 	return []ovsdb.Operation{
 		wire.Select(wire.GatewayChassis, gatewayChassisColumns),
@@ -65,7 +76,7 @@ func Query(router string) []ovsdb.Operation {
 		wire.Select(wire.Switch, []string{"external_ids"}, ofABase),
 		wire.Select(wire.RouterPort, []string{"external_ids"}, ofABase),
 		wire.Select(wire.SwitchPort, withMarks(switchPortColumns), ofABase),
-		wire.Select(wire.Policy, policyColumns, ofABase),
+		selectPolicies,
 		wire.Select(wire.BFD, bfdColumns),
 	}, chassisQuery()...)
 }

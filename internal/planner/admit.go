@@ -34,7 +34,7 @@ func (d *Draft) admit(subnets ...leak.Subnet) error {
 	for i, s := range subnets {
 		records[i].Leak, _ = d.next.domain.Lookup(s.ID)
 		records[i] = d.next.withDelivery(records[i])
-		err := cmp.Or(d.next.checkSegment(records[i]), world.Check(records[i]))
+		err := cmp.Or(d.next.checkOwnNetwork(records[i]), d.next.checkSegment(records[i]), world.Check(records[i]))
 		if port := records[i].Handoff.Port; err == nil && port != "" && !world.Usage.LeavesBy(port) {
 			newPorts[port] = true
 			err = world.CheckRoom(0, len(newPorts))

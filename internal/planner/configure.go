@@ -84,6 +84,11 @@ func (d *Draft) changeSettings(edit func(*leak.Settings)) (before *leak.Domain, 
 	if err := settings.Validate(); err != nil {
 		return nil, err
 	}
+	if next.ledgerRow() == nil && !next.lost && settings.Advertise != leak.External {
+		if err := next.routerFault(); err != nil {
+			return nil, err // so that a mistyped name makes no ledger
+		}
+	}
 	if settings = canonical(settings); !next.lost && sameSettings(settings, before.Settings) {
 		return nil, nil
 	}
@@ -96,18 +101,16 @@ func (d *Draft) changeSettings(edit func(*leak.Settings)) (before *leak.Domain, 
 	return before, next.checkProviders(before.Settings)
 }
 
-// canConfigure returns why the settings cannot change now, or nil. A ledger may be
-// created only for a router that exists, or from copies that can all be read.
+// canConfigure returns why the settings cannot change now, or nil. A lost ledger
+// can be made again only from copies that can all be read.
 func (s *State) canConfigure() error {
 	switch err := s.settingsKnown(); {
 	case err != nil && !errors.Is(err, leak.ErrLedgerLost):
 		return err
-	case s.ledgerRow() != nil:
-		return nil
-	case s.lost:
+	case s.ledgerRow() == nil:
 		return s.recordsKnown()
 	}
-	return s.rows.BGPRouter().Fault()
+	return nil
 }
 
 // checkProviders refuses the changes to the providers setting that cannot be made.
@@ -124,6 +127,9 @@ func (s *State) checkProviders(before leak.Settings) error {
 // CheckProvider returns why a port cannot get the addresses in the settings, or nil.
 func (s *State) CheckProvider(name string) error {
 	bgp := s.rows.BGPRouter()
+	if s.external() {
+		return nil
+	}
 	if port := bgp.Port(name); port.Row != nil {
 		return s.World().CheckProvider(port)
 	}
@@ -139,9 +145,15 @@ func (d *Draft) convert(before *leak.Domain) error {
 	if converts && next.recordsKnown() != nil {
 		return next.recordsKnown()
 	}
-	if changesMode && domain.Settings.Advertise == leak.Hosts && domain.Len() > 0 {
-		if err := domain.BGPRouter.Ready(domain.Settings); errors.Is(err, leak.ErrOldOVN) {
-			return err
+	if changesMode && domain.Len() > 0 {
+		unready := domain.BGPRouter.Ready(domain.Settings)
+		if before.Settings.Advertise == leak.External { // nothing has asked about the router yet
+			unready = cmp.Or(next.routerFault(), unready)
+		} else if domain.Settings.Advertise != leak.Hosts || !errors.Is(unready, leak.ErrOldOVN) {
+			unready = nil
+		}
+		if unready != nil {
+			return unready
 		}
 	}
 	for l := range domain.All() {

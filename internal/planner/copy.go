@@ -195,6 +195,9 @@ func (s *State) showsBehind(c Copy, witnessed bool) bool {
 	if router := s.rows.BGPRouter(); witnessed || router.Row == nil || router.UUID() != c.BGPRouterUUID {
 		return false
 	}
+	if settings, _ := ledger.DecodeSettings(c.Keys.Get(ledger.KeySettings)); settings.Advertise == leak.External {
+		return false // no leak had a route
+	}
 	// Ending a leak takes its route, and leaves its switch and the BGP router.
 	return slices.ContainsFunc(c.Keys.Under(ledger.LeakPrefix), func(pair nb.Pair) bool {
 		id, _ := subnetOfKey(pair.Key)

@@ -22,7 +22,7 @@ func (s *State) Delivery() leak.Delivery {
 // NeedsHandoff reports whether provider delivery would lose some of a gateway's
 // traffic: it can enter at several chassis, and OVN would not tunnel it to the gateway's.
 func (s *State) NeedsHandoff(gateway nb.RouterPort) bool {
-	return s.rows.BGPRouter().SpansChassis && len(s.rows.Chassis(gateway)) > 0 && s.rows.SegmentOf(gateway).Physical != ""
+	return !s.external() && s.rows.BGPRouter().SpansChassis && len(s.rows.Chassis(gateway)) > 0 && s.rows.SegmentOf(gateway).Physical != ""
 }
 
 // withDelivery returns r with its delivery decided.
@@ -30,7 +30,7 @@ func (s *State) withDelivery(r ledger.Record) ledger.Record {
 	old := s.record(r.Leak.SubnetID)
 	wasHandoff := old.alive() && old.Leak.Handoff
 	r.Leak.Handoff, r.Handoff = false, ledger.Handoff{}
-	if s.Delivery() == leak.DeliveryProvider {
+	if s.Delivery() == leak.DeliveryProvider || s.external() {
 		return r
 	}
 	var gateway nb.RouterPort
@@ -111,11 +111,11 @@ func (s *State) relyOnGateway(want *desired.Rows, r ledger.Record) {
 }
 
 // formatVersion returns the lowest format that holds the ledger. A release that knows
-// only version 1 would undo a handoff, and could not end a suspended leak, so version 2
-// makes it stop instead. What cannot be read may be either.
+// only version 1 would undo a handoff, could not end a suspended leak, and knows no external
+// mode, so version 2 makes it stop instead. What cannot be read may be either.
 func (s *State) formatVersion(present string) string {
 	unreadable := s.settingsDamage != nil || len(s.damaged) > 0
-	if s.usage.HasHandoffs() || s.suspended.Len() > 0 || s.domain.Settings.Delivery == leak.DeliveryHandoff || unreadable && present == ledger.Version2 {
+	if s.usage.HasHandoffs() || s.suspended.Len() > 0 || s.external() || s.domain.Settings.Delivery == leak.DeliveryHandoff || unreadable && present == ledger.Version2 {
 		return ledger.Version2
 	}
 	return ledger.Version1

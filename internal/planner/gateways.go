@@ -47,7 +47,7 @@ func (d *Draft) followDespiteRefusal(s leak.Subnet) bool {
 // gatewaysCanChange returns why routes cannot follow their records now, or nil.
 // They can when the BGP router is gone, since they went with it.
 func (s *State) gatewaysCanChange() error {
-	if fault := s.rows.BGPRouter().Fault(); errors.Is(fault, leak.ErrAmbiguous) {
+	if fault := s.routerFault(); errors.Is(fault, leak.ErrAmbiguous) {
 		return fault
 	}
 	return s.settingsKnown()

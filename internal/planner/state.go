@@ -164,7 +164,7 @@ func (s *State) Present() error {
 	if s.ledgerRow() != nil || s.lost || len(s.rows.Named(wire.Router, router)) > 0 {
 		return nil
 	}
-	return finding.Refusal(leak.ErrNoBGPRouter, "check its name and the database's address, or create it with init", "there is no BGP router %q", router)
+	return finding.Refusal(leak.ErrNoBGPRouter, "check its name and the database's address, create it with init, or set advertise to external", "there is no BGP router %q", router)
 }
 
 // NeedsEveryRow reports whether the state is wrong unless its snapshot has every switch.
@@ -281,9 +281,12 @@ func (s *State) admitting() error {
 	return cmp.Or(s.settingsKnown(), s.recordsKnown(), s.routerFault())
 }
 
-// routerFault returns why the BGP router has no row, or nil.
+// routerFault returns why the BGP router has no row, or nil if it has one or none is needed.
 func (s *State) routerFault() error {
 	bgp := s.rows.BGPRouter()
+	if s.external() {
+		return nil
+	}
 	if s.declared != nil && errors.Is(bgp.Fault(), leak.ErrNoBGPRouter) {
 		return finding.Refusal(leak.ErrNoBGPRouter, "run a repair, which makes it again", "BGP router %q has been deleted", bgp.Name)
 	}
