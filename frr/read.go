@@ -81,19 +81,21 @@ func mayAlterFilter(c nb.Change) bool {
 	return c.Table() != wire.Switch || c.Old == nil || c.New == nil
 }
 
+// joined reports whether the source's chassis has an uplink, or it names none.
+func (s Source) joined(state *planner.State) bool {
+	return s.Chassis == "" || state.Base() != nil && len(state.Base().UplinksOf(s.Chassis)) > 0
+}
+
 func (s Source) filter(state *planner.State) (Filter, error) {
 	settings, err := state.Settings()
 	if err = cmp.Or(state.Present(), err); err != nil {
 		return Filter{}, err
 	}
 	filter, withRanges := Filter{Name: s.Name, Advertise: settings.Advertise}, s.ProviderRanges
-	if s.Chassis != "" {
-		base := state.Base()
-		if base == nil || len(base.UplinksOf(s.Chassis)) == 0 {
-			return filter, state.World().CheckOwnRouter()
-		}
-		withRanges = withRanges || base.AdvertiseNAT
+	if !s.joined(state) {
+		return filter, state.World().CheckOwnRouter()
 	}
+	withRanges = withRanges || s.Chassis != "" && state.Base().AdvertiseNAT
 	if withRanges {
 		filter.Ranges = providerRanges(state)
 	}

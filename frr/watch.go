@@ -45,7 +45,7 @@ func Watch(ctx context.Context, db lifecycle.Transactor, cfg WatchConfig) error 
 	changed := make(chan struct{}, 1)
 	read, stop := cfg.Source.follow(db, changed)
 	defer stop()
-	hadLedger, inStep := false, false
+	hadLedger, inStep, wasJoined := false, false, true
 	return pace.Loop[int]{
 		Interval: checkEvery, Changed: changed,
 		Pass: func(ctx context.Context, _ bool) (sent int, _ error) {
@@ -60,6 +60,11 @@ func Watch(ctx context.Context, db lifecycle.Transactor, cfg WatchConfig) error 
 			if err != nil {
 				return 0, err
 			}
+			joined := cfg.Source.joined(state)
+			if wasJoined && !joined {
+				log.WarnContext(ctx, "this chassis has no uplink, so the lists will deny everything; join it, or correct its name", "chassis", cfg.Source.Chassis)
+			}
+			wasJoined = joined
 			return shell.update(ctx, filter)
 		},
 		Done: func(sent int, err error) {

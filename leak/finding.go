@@ -52,9 +52,10 @@ const (
 
 	DefaultGateway   Code = "DefaultGateway"   // the BGP router takes the address of the tenants' default gateway
 	AdvertisesNAT    Code = "AdvertisesNAT"    // the BGP router starts to advertise SNAT addresses and floating IPs
-	NoTable          Code = "NoTable"          // a base has uplinks, and no kernel table that FRR could be told of
+	NoTable          Code = "NoTable"          // a base has uplinks, and FRR cannot know its kernel table
 	ChassisNotJoined Code = "ChassisNotJoined" // a tenant's gateway can be on a chassis that has no uplink
 	StillAdvertising Code = "StillAdvertising" // a chassis that has left may go on drawing traffic
+	CrashesNorthd    Code = "CrashesNorthd"    // a BFD session has outlasted its port
 )
 
 // Finding is something that an operator should know.

@@ -18,7 +18,7 @@ import (
 //
 // It refuses an address that a port or a NAT rule on that network has. It cannot see
 // physical routers, so it warns of an address that is the tenants' default gateway.
-// If an earlier base lost its router, its uplinks stay, unless base has some.
+// If an earlier base has lost its router, what base leaves out stays as it was.
 func (m *Manager) Init(ctx context.Context, base topology.Base) (Result, error) {
 	result, err := engine.Of(m).Init(ctx, desired.Base(base).Declared())
 	return Result(result), err
@@ -63,8 +63,8 @@ type JoinOptions struct {
 }
 
 // Join gives a chassis an uplink, in place of any that it has on the same physical
-// network. What VMs send from that chassis then leaves by its own uplinks. Join also
-// turns [topology.Base.AdvertiseNAT] on, and says so in its result. Package frr writes
+// network. What VMs send from that chassis then leaves by its own uplinks. A new uplink
+// also turns [topology.Base.AdvertiseNAT] on, and the result says so. Package frr writes
 // what the chassis itself needs.
 //
 // Join every chassis that can hold a tenant's gateway or a distributed floating IP.

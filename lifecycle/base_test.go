@@ -173,7 +173,7 @@ func TestABaseFromInitToDeinit(t *testing.T) {
 
 // damages are what can happen to the rows of [site.build].
 var damages = map[string]func(site){
-	"the router is deleted":         func(s site) { s.deleteAll(wire.Router, named(mainRouter)) },
+	"the router is deleted":         func(s site) { s.transact(deletion(wire.Router, named(mainRouter)), deletion(wire.BFD)) },
 	"the router is disabled":        func(s site) { s.set(wire.Router, named(mainRouter), ovsdb.Row{"enabled": wire.Flag(false)}) },
 	"the router loses its options":  func(s site) { s.set(wire.Router, named(mainRouter), ovsdb.Row{"options": wire.Map(nil)}) },
 	"the routes are wiped":          func(s site) { s.cloud.WipeRoutes(mainRouter) },
@@ -336,6 +336,11 @@ func TestEditBaseMovesTheLeaksOrRefuses(t *testing.T) {
 	s.refuses(leak.ErrNoProvider, `subnet "S"`, address("192.0.2.1/24"))
 	s.refuses(leak.ErrNoSwitch, `"nowhere"`, edit(func(b *topology.Base) { b.Providers[0].PhysicalNetwork, b.Providers[0].Switch = "", "nowhere" }))
 
+	s.refuses(leak.ErrNoProvider, "is on VLAN 7", edit(func(b *topology.Base) { b.Providers[0].VLAN = 7 }))
+	s.refuses(leak.ErrNoProvider, `"physnt1"`, edit(func(b *topology.Base) { b.Providers[0].PhysicalNetwork = "physnt1" }))
+	s.refuses(leak.ErrNoProvider, "no physical network", edit(func(b *topology.Base) { b.Providers[0].PhysicalNetwork, b.Providers[0].Switch = "", "N" }))
+	s.refuses(leak.ErrInUse, "all 2 chassis", edit(func(b *topology.Base) { b.Uplinks = nil }))
+
 	old, routes := s.base(), db.Routes(mainRouter)
 	assert.Empty(t, s.warnings(address("203.0.113.2/24")()), "it is not the default gateway")
 	assert.Equal(t, old.Providers[0].MAC, s.base().Providers[0].MAC)
@@ -346,9 +351,16 @@ func TestEditBaseMovesTheLeaksOrRefuses(t *testing.T) {
 		b.PhysicalNetwork, b.VLAN, b.Addresses, b.VRF = "physnet1", 7, wire.ParsePrefixes([]string{"192.0.2.1/24"}), 43
 	})())
 	assert.Equal(t, mainRouter+"-provider-physnet1", moved.Changed[0].Provider)
+	assert.Equal(t, []leak.Code{leak.NoTable}, s.warnings(moved, nil))
 	assert.Equal(t, "43", s.row(wire.Router, mainRouter).Key("options", "dynamic-routing-vrf-id"))
 	assert.Equal(t, routes, db.Routes(mainRouter))
 	assert.Empty(t, s.audit())
+
+	// A host that calls Init at each start does not undo that, even when the router is gone.
+	edited := s.base()
+	s.deleteAll(wire.Router, named(mainRouter))
+	s.ok(s.m.Init(t.Context(), topology.Base{Providers: edited.Providers[:1]}))
+	assert.Equal(t, edited, s.base())
 
 	s.cloud.Port("public", "squatter", "203.0.113.2")
 	assert.Equal(t, []leak.Code{"AddressTaken"}, s.audit())
@@ -377,6 +389,7 @@ func TestOnlySomeReleasesGetATunnelKey(t *testing.T) {
 func TestJoinRefuses(t *testing.T) {
 	s := newSite(t, ovnfake.New()).build()
 	s.cloud.Switch(mainRouter + "-fabric-taken-fabric")
+	s.cloud.Port(mainRouter+"-fabric-c1-fabric", "probe", "198.18.7.3")
 	onNetwork := func(address, peer string) func(*leak.Uplink) {
 		return func(u *leak.Uplink) {
 			u.Addresses, u.Peers = wire.ParsePrefixes([]string{address}), []netip.Addr{netip.MustParseAddr(peer)}
@@ -397,6 +410,7 @@ func TestJoinRefuses(t *testing.T) {
 		{leak.ErrBadInput, `of the uplink of chassis "c1"`, onNetwork("198.18.1.4/29", "198.18.1.1")},
 		{leak.ErrBadInput, `of provider network "physnet1"`, onNetwork("203.0.113.130/29", "203.0.113.129")},
 		{leak.ErrOverlap, `subnet "S"`, onNetwork("10.0.1.3/29", "10.0.1.1")},
+		{leak.ErrAddressTaken, `port "probe"`, onNetwork("198.18.7.3/29", "198.18.7.1")},
 		{leak.ErrNameTaken, "someone else's", func(u *leak.Uplink) { u.Chassis = "taken" }},
 	} {
 		u := uplink("c3", 3)
@@ -434,6 +448,31 @@ func TestARouterThatIsSomeoneElsesGetsNoBase(t *testing.T) {
 	assert.Empty(t, s.row(wire.Router, mainRouter).Strings("ports"))
 	s.ok(s.m.Deinit(t.Context()))
 	s.row(wire.Router, mainRouter)
+}
+
+// northd crashes on a BFD session that has no port.
+func TestNoSessionOutlastsItsPort(t *testing.T) {
+	s := newSite(t, ovnfake.New()).build()
+	sessions := func() int { return len(s.transact(wire.Select(wire.BFD, nil))[0].Rows) }
+	s.transact(wire.Insert(wire.BFD, wire.NewUUID(), ovsdb.Row{"logical_port": mainRouter + "-uplink-c2-fabric", "dst_ip": "198.18.2.2"}))
+	s.ok(s.m.Leave(t.Context(), "c2", lifecycle.LeaveOptions{}))
+	assert.Equal(t, 2, sessions(), "only those of c1")
+
+	s.ok(s.m.Disable(t.Context(), "S"))
+	s.deleteAll(wire.Router, named(mainRouter))
+	assert.Contains(t, s.audit(), leak.CrashesNorthd)
+	s.cloud.Router(mainRouter) // so that no repair can bring the ports back
+	s.ok(s.m.Repair(t.Context()))
+	assert.Zero(t, sessions())
+}
+
+func TestARenamedRouterIsNotMadeTwice(t *testing.T) {
+	s := newSite(t, ovnfake.New()).build()
+	s.ok(s.m.Disable(t.Context(), "S"))
+	s.set(wire.Router, named(mainRouter), ovsdb.Row{"name": "renamed"})
+	result := s.ok(s.m.Repair(t.Context()))
+	assert.Equal(t, "no changes", result.Plan.String())
+	assert.Contains(t, fmt.Sprint(result.Warnings), `has been renamed to "renamed"`)
 }
 
 func TestANameThatIsTakenLaterTakesNothingDown(t *testing.T) {

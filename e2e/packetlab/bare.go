@@ -15,9 +15,12 @@ const ExternalSwitch = externalSwitch
 // With overlay, the external switch has no localnet port.
 func StartBare(t testing.TB, overlay bool) *Neutron {
 	t.Helper()
-	n := startNodes(t, physnet)
+	var n *Neutron
 	if overlay {
+		n = startNodes(t)
 		n.OVN.NBCtl(t, "lsp-del", externalLocalnet)
+	} else {
+		n = startNodes(t, physnet)
 	}
 	n.addVMs(t)
 	n.startClient(t)

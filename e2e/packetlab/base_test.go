@@ -59,7 +59,8 @@ func TestThePageLeadsFromNoBGPToARedundantFabric(t *testing.T) {
 	}
 	p.awaitStates(t, "Up Up Up Up")
 
-	p.OVN.NBCtl(t, "--wait=hv", "lr-del", packetlab.BGPRouter)
+	// Its BFD rows go with it. Left alone, they crash a northd that is quicker than serve.
+	p.OVN.NBCtl(t, "--wait=hv", "lr-del", packetlab.BGPRouter, "--", "--all", "destroy", "BFD")
 	p.awaitStates(t, "Up Up Up Up")
 	p.awaitSixty(t, "the BGP router was deleted", p.Nodes...)
 	p.awaitFloatingIP(t)

@@ -47,6 +47,7 @@ func Findings(state *planner.State, now time.Time) []leak.Finding {
 	}
 	a.AddRefusal(leak.Broken, fault)
 	a.auditRows(draft)
+	a.auditSessions(state.Rows())
 	for _, r := range state.Suspended() {
 		a.List = append(a.List, planner.SuspendedFinding(r))
 	}

@@ -99,6 +99,7 @@ func (w World) LayBase(change BaseChange) (_ *diff.Txn, faults []error) {
 	}
 	if l.After != nil {
 		if err := l.router(); err != nil {
+			l.removeSessionsWithoutPorts()
 			return l.txn, []error{err}
 		}
 		l.uplinks(l.providers())
@@ -206,6 +207,9 @@ func (l *layer) removeTheRest() {
 				l.txn.Facts.Unchanged(row, "ports")
 			}
 			l.txn.Converge(diff.Group{Have: []*nb.Row{row}, Mark: baseMark, Settled: l.settled()})
+			if row.Table() == wire.RouterPort {
+				l.removeTheirSessions(row.Name())
+			}
 		}
 	}
 }

@@ -41,6 +41,11 @@ func (l *layer) router() error {
 	}
 	router, options := l.Rows.BGPRouter().Row, l.routerOptions(l.After.VRF)
 	if router == nil {
+		for _, port := range l.Rows.Named(wire.RouterPort, ledger.FirstInterconnect(l.name).RouterPort) {
+			if l.Rows.InBase(port) { // a second router would take its ports, and share its table
+				return finding.Refusal(leak.ErrNoBGPRouter, "give it its name back", "BGP router %q has been renamed to %q", l.name, l.Rows.RouterOf(nb.RouterPort{Row: port}).Name())
+			}
+		}
 		l.routerUUID = l.put(diff.Row{Table: wire.Router, Notes: nb.Value{{Key: ledger.MarkRecord, Value: l.Text}}, Columns: nb.Columns{
 			"name": nb.Set(l.name), "options": options.Edited(nil, nb.Value{{Key: nb.OptMACAge, Value: macAge}}),
 		}})

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/ovnleak/ovnleak/internal/diff"
@@ -107,6 +108,18 @@ func (l *layer) bfd(port string, peer netip.Addr) (uuid string) {
 		"logical_port": nb.Set(port), "dst_ip": nb.Set(peer.String()),
 		"min_tx": nb.Number(BFDInterval), "min_rx": nb.Number(BFDInterval), "detect_mult": nb.Number(BFDMisses),
 	}})
+}
+
+// northd crashes on a BFD session whose port does not exist, and again at each restart.
+// So no session may outlast its port, even one that is someone else's.
+
+func (l *layer) removeTheirSessions(port string) {
+	l.txn.Converge(diff.Group{Have: slices.DeleteFunc(l.Rows.SessionsOn(port), l.Rows.InBase)})
+}
+
+func (l *layer) removeSessionsWithoutPorts() {
+	theirs := func(session *nb.Row) bool { return !l.Rows.InBase(session) }
+	l.txn.Converge(diff.Group{Have: slices.DeleteFunc(l.Rows.SessionsWithoutPorts(), theirs), Mark: baseMark})
 }
 
 // quoted returns names as strings of OVN's match language, which are those of JSON.

@@ -182,7 +182,9 @@ func (t *Txn) mendNotes(g Group, have *nb.Row, notes nb.Value) {
 
 // remove deletes a row, by dropping the references to it if it needs any.
 func (t *Txn) remove(row *nb.Row, mark nb.Value) {
-	t.Facts.Includes(row, "external_ids", mark)
+	if t.Facts.Unchanged(row); len(mark) > 0 {
+		t.Facts.Includes(row, "external_ids", mark)
+	}
 	t.Facts.InPlace(t.rows, row)
 	t.deleted = append(t.deleted, row)
 	for _, parent := range t.rows.Parents(row) {

@@ -186,8 +186,7 @@ func (b Base) Completed(previous *Base) Base {
 		p := &b.Providers[i]
 		p.Addresses = tidy(p.Addresses, byAddress)
 		for _, old := range previous.Providers {
-			sameNetwork := old.PhysicalNetwork == p.PhysicalNetwork && old.VLAN == p.VLAN && old.Switch == p.Switch
-			if sameNetwork || slices.ContainsFunc(old.Addresses, func(a netip.Prefix) bool { return slices.Contains(p.Addresses, a) }) {
+			if SameNetwork(old, *p) || slices.ContainsFunc(old.Addresses, func(a netip.Prefix) bool { return slices.Contains(p.Addresses, a) }) {
 				p.MAC = cmp.Or(p.MAC, old.MAC)
 			}
 		}
@@ -203,6 +202,11 @@ func (b Base) Completed(previous *Base) Base {
 		u.MAC = canonicalMAC(u.MAC)
 	}
 	return b
+}
+
+// SameNetwork reports whether two provider networks are one, whatever their ports' addresses.
+func SameNetwork(a, b leak.ProviderNetwork) bool {
+	return a.PhysicalNetwork == b.PhysicalNetwork && a.VLAN == b.VLAN && a.Switch == b.Switch
 }
 
 // CompareUplinks orders uplinks by what tells them apart: their chassis and physical network.

@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"errors"
+	"net/netip"
 	"slices"
 
 	"github.com/ovnleak/ovnleak/internal/desired"
@@ -19,8 +20,8 @@ import (
 // The first lays the base. The draft then goes on as if that had been committed, and the
 // second stage does the rest. The two commit as one transaction.
 //
-// The calls in this file and in uplinks.go need a snapshot of [nb.AuditQuery], but
-// for [Draft.RestoreBase].
+// [Draft.RestoreBase] works on any snapshot. The calls that change the declaration, here
+// and in uplinks.go, need one of [nb.AuditQuery].
 
 // Base returns the base, or nil. One that the ledger does not declare yet is there
 // all the same, if the rows show it. The caller must not change it.
@@ -42,7 +43,8 @@ func (d *Draft) RestoreBase() {
 	}
 }
 
-// Rebased returns the state that the draft began with, on the rows that the base leaves.
+// Rebased returns the ledger as it was before the draft, with the rows as they are once
+// the base has been laid. Whatever the draft compares with "before" is that state.
 func (d *Draft) Rebased() *State { return d.before }
 
 // lay plans the first stage, and moves the draft onto the rows that follow from it. It
@@ -103,8 +105,9 @@ func (d *Draft) declare(base ledger.Base, force bool) error {
 	}
 	faults := d.lay(old, after)
 	old = cmp.Or(old, &ledger.Base{})
-	if leaves := len(base.Uplinks) < len(old.Uplinks); len(faults) > 0 && !leaves {
-		return faults[0] // but a fault elsewhere must not keep a chassis from leaving
+	// A fault refuses the change, unless that takes uplinks away, which must always be possible.
+	if shrinks := len(base.Uplinks) < len(old.Uplinks); len(faults) > 0 && !shrinks {
+		return faults[0]
 	}
 	d.warnOfFaults(faults)
 	return cmp.Or(d.checkAddresses(old), d.checkUplinks(old, force))
@@ -116,7 +119,7 @@ func (d *Draft) checkAddresses(old *ledger.Base) error {
 	rows := d.next.rows
 	for i, p := range d.next.declared.Providers {
 		isKnown := func(q leak.ProviderNetwork) bool {
-			return q.PhysicalNetwork == p.PhysicalNetwork && q.VLAN == p.VLAN && q.Switch == p.Switch && slices.Equal(q.Addresses, p.Addresses)
+			return ledger.SameNetwork(p, q) && slices.Equal(q.Addresses, p.Addresses)
 		}
 		if slices.ContainsFunc(old.Providers, isKnown) {
 			continue
@@ -147,12 +150,16 @@ func (s *State) providerSegment(i int) nb.Segment {
 // CheckProviderAddresses refuses the base's i'th provider network, if another port or
 // a NAT rule there has one of its addresses.
 func (s *State) CheckProviderAddresses(i int) error {
-	occupants := s.rows.Occupants(s.providerSegment(i))
-	for _, own := range s.Base().Providers[i].Addresses {
+	return s.checkUnoccupied(s.providerSegment(i), s.Base().Providers[i].Addresses)
+}
+
+func (s *State) checkUnoccupied(segment nb.Segment, addresses []netip.Prefix) error {
+	occupants := s.rows.Occupants(segment)
+	for _, own := range addresses {
 		for _, other := range occupants[own.Addr()] {
 			if other.Router.Row != s.rows.BGPRouter().Row {
 				return finding.Refusal(leak.ErrAddressTaken, "give the BGP router an address that is free, and outside the cloud's pools",
-					"the provider address %v belongs to %s", own.Addr(), other.Name)
+					"the BGP router's address %v belongs to %s", own.Addr(), other.Name)
 			}
 		}
 	}
@@ -161,21 +168,50 @@ func (s *State) CheckProviderAddresses(i int) error {
 
 // changeBase declares a base, and brings the leaks onto it. It refuses one that would break a leak.
 func (d *Draft) changeBase(base ledger.Base, force bool) error {
-	before := d.next.domain.Clone()
+	before := d.next.clone()
 	if err := d.declare(base, force); err != nil || d.next.lost {
 		return err
 	}
-	return d.convert(before)
+	return d.keepLeaks(before)
 }
 
-// Init declares a base, unless the BGP router exists. The uplinks of an earlier
-// base stay, unless this one has some.
+// keepLeaks brings the leaks of an earlier state onto the new base. Beyond what a change of
+// settings is refused for, it refuses to part a provider port from the gateways that it serves.
+func (d *Draft) keepLeaks(before *State) error {
+	if err := d.convert(before.domain); err != nil {
+		return err
+	}
+	old := before.Base()
+	if old == nil || slices.EqualFunc(old.Providers, d.next.declared.Providers, ledger.SameNetwork) {
+		return nil
+	}
+	for l := range d.next.domain.All() {
+		if r := before.record(l.SubnetID); r.alive() {
+			if err := unlessAlready(d.next.SegmentMismatch(d.next.Record(l.SubnetID)), before.SegmentMismatch(r.Record)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Init declares a base, unless the BGP router exists. If an earlier base has lost its
+// router, whatever this one leaves out stays as it was: the table, the later provider
+// networks, the uplinks and the advertising of NAT.
 func (d *Draft) Init(base ledger.Base) error {
 	if err := base.Validate(); err != nil || len(d.next.rows.Named(wire.Router, d.next.rows.BGPRouter().Name)) > 0 {
 		return err
 	}
-	if old := d.next.Base(); old != nil && len(base.Uplinks) == 0 {
-		base.Uplinks, base.AdvertiseNAT = old.Uplinks, base.AdvertiseNAT || old.AdvertiseNAT
+	if old := d.next.Base(); old != nil {
+		base.VRF, base.AdvertiseNAT = cmp.Or(base.VRF, old.VRF), base.AdvertiseNAT || old.AdvertiseNAT
+		if len(base.Uplinks) == 0 {
+			base.Uplinks = old.Uplinks
+		}
+		if len(base.Providers) == 1 {
+			base.Providers = append(slices.Clip(base.Providers), slices.DeleteFunc(slices.Clone(old.Providers[1:]), func(p leak.ProviderNetwork) bool {
+				return ledger.SameNetwork(p, base.Providers[0])
+			})...)
+		}
 	}
 	return d.changeBase(base, false)
 }
@@ -190,14 +226,14 @@ func (d *Draft) ApplyWithBase(base *ledger.Base, edit func(*leak.Settings), subn
 	if base == nil {
 		return d.Apply(edit, subnets)
 	}
-	before := d.next.domain.Clone()
+	before := d.next.clone()
 	if err := d.declare(*base, false); err != nil {
 		return err
 	}
 	if err := d.Apply(edit, subnets); err != nil {
 		return err
 	}
-	return d.convert(before) // for the leaks of other owners
+	return d.keepLeaks(before) // for the leaks of other owners
 }
 
 // routerChildren are the columns by which a router keeps rows alive.

@@ -74,8 +74,8 @@ func Concerned(before, after *State, changes []nb.Change) Concern {
 	return concern
 }
 
-// concernsBase reports whether a change, which had or gave a row, may have damaged the base
-// or lifted one of its faults.
+// concernsBase reports whether a change may have damaged the base, or lifted one of its
+// faults. row is the changed row as it is in s, which may be before or after the change.
 func (s *State) concernsBase(c nb.Change, row *nb.Row) bool {
 	prefix := s.rows.BGPRouter().Name + "-"
 	switch {

@@ -185,8 +185,8 @@ func (s *State) recordsToRestore(c Copy, witnessed bool) (records map[string]str
 // showsBehind reports whether the rows suggest that leaks have changed since a copy was
 // taken. Any of its leaks that has no route may then have been ended.
 func (s *State) showsBehind(c Copy, witnessed bool) bool {
-	// A ledger's first revision is its lineage. So if the two are equal and it has a base,
-	// its only write was that of Init, which ends no leak.
+	// Init makes a ledger too, and ends no leak, so such a ledger is no sign. It has a base,
+	// and has been written only once: a ledger's first revision also serves as its lineage.
 	row := s.ledgerRow()
 	onlyInit := s.declared != nil && row.ExternalID(ledger.KeyRevision) == row.ExternalID(ledger.KeyLineage)
 	if row != nil && !onlyInit || slices.ContainsFunc(s.records.Keys(), func(id string) bool { return !c.has(id) }) {

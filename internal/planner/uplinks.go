@@ -2,6 +2,7 @@ package planner
 
 import (
 	"cmp"
+	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -37,15 +38,13 @@ func (d *Draft) Join(uplink leak.Uplink, advertiseNAT bool) error {
 	if err != nil {
 		return err
 	}
+	had := len(base.Uplinks)
 	base.Uplinks = append(slices.DeleteFunc(base.Uplinks, func(u leak.Uplink) bool { return ledger.CompareUplinks(u, uplink) == 0 }), uplink)
-	if advertiseNAT && !base.AdvertiseNAT {
+	if isNew := len(base.Uplinks) > had; isNew && advertiseNAT && !base.AdvertiseNAT {
 		base.AdvertiseNAT = true
 		d.warnings.Add(leak.AdvertisesNAT, leak.Info, "",
 			"the BGP router now advertises the tenants' SNAT addresses and floating IPs, so that connections from VMs get an answer; "+
 				"init --replace --no-advertise-nat stops that")
-	}
-	if base.VRF == 0 {
-		d.warnings.Add(leak.NoTable, leak.Warning, "", "the base leaves the kernel table to OVN, so FRR cannot be told which it is; choose one with init --replace --vrf")
 	}
 	return d.changeBase(base, false)
 }
@@ -77,13 +76,18 @@ func (d *Draft) checkUplinks(old *ledger.Base, force bool) error {
 	}
 	for _, u := range base.Uplinks {
 		if at, found := slices.BinarySearchFunc(old.Uplinks, u, ledger.CompareUplinks); !found || !slices.Equal(old.Uplinks[at].Addresses, u.Addresses) {
-			if err := s.checkNetworksAreFree(u); err != nil {
+			if err := cmp.Or(s.checkNetworksAreFree(u), s.checkUnoccupied(nb.PhysicalSegment(u.PhysicalNetwork, u.VLAN), u.Addresses)); err != nil {
 				return err
 			}
 		}
 	}
 	if len(old.Joined()) < 2 && s.rows.BGPRouter().SpansChassis && s.domain.Settings.Delivery == 0 && s.Delivery() == leak.DeliveryProvider {
 		d.warnings.Add(leak.ProviderDelivery, leak.Warning, "", "traffic can now enter at several chassis, and this ledger predates deliveries; set delivery to auto")
+	}
+	d.warnOfTable(old)
+	if len(base.Uplinks) == 0 && len(old.Joined()) > 1 && s.domain.Len() > 0 {
+		return finding.Refusal(leak.ErrInUse, "list the uplinks, or have the chassis leave one by one",
+			"all %d chassis would leave at once, which would cut off every leak", len(old.Joined()))
 	}
 	unjoined := s.GatewaysOnUnjoined()
 	for _, chassis := range old.Joined() {
@@ -107,6 +111,18 @@ func (d *Draft) checkUplinks(old *ledger.Base, force bool) error {
 		}
 	}
 	return nil
+}
+
+// warnOfTable warns if FRR cannot read the base's kernel table, or reads another one.
+func (d *Draft) warnOfTable(old *ledger.Base) {
+	switch base := d.next.declared; {
+	case len(base.Uplinks) == 0:
+	case base.VRF == 0 || base.VRF > math.MaxUint16:
+		d.warnings.Add(leak.NoTable, leak.Warning, "", "FRR needs a kernel table from 1 to 65535, and the base has none; choose one with init --replace --vrf")
+	case base.VRF != old.VRF && old.VRF != 0 && len(old.Uplinks) > 0:
+		d.warnings.Add(leak.NoTable, leak.Broken, "",
+			"the routes move to kernel table %d, and each chassis's FRR still reads table %d; load the output of frr --chassis on each now", base.VRF, old.VRF)
+	}
 }
 
 // hasDistributedFloatingIPs reports whether a floating IP is translated on its VM's

@@ -14,8 +14,8 @@ func (f *File) readBase(key string, n *yaml.Node) error {
 	b := new(ledger.Base)
 	f.Base = b
 	err := object(map[string]reader{
-		"vrf":           optional(number(&b.VRF)),
-		"advertise_nat": optional(boolean(&b.AdvertiseNAT)),
+		"vrf":           number(&b.VRF),
+		"advertise_nat": boolean(&b.AdvertiseNAT),
 		"provider_networks": list(func(key string, n *yaml.Node) error {
 			p, err := readProvider(key, n)
 			b.Providers = append(b.Providers, p)
@@ -30,8 +30,10 @@ func (f *File) readBase(key string, n *yaml.Node) error {
 	if err != nil {
 		return err
 	}
-	if !hasKey(n, "uplinks") { // to take that for none would cut the cloud off
-		return bad(n.Line, `list them, or write "uplinks: []" for none`, `the base has no "uplinks"`)
+	for _, key := range []string{"uplinks", "vrf", "advertise_nat"} {
+		if !hasKey(n, key) { // its zero value could cut the cloud off
+			return bad(n.Line, "write the whole base, as export does", "the base has no %q", key)
+		}
 	}
 	return atLine(n.Line, b.Validate())
 }
