@@ -1,5 +1,6 @@
 # make test   the main module, on the fake and on real OVN; it needs no root
-# make e2e    the other modules: packet labs, chaos, release checks and examples; it needs root
+# make e2e    the other modules: packet labs, chaos, release checks and examples; it needs root,
+#             and either micromamba or a kube-apiserver and an etcd
 # make bench  the benchmarks, or those that match BENCH; see docs/performance.md
 # make lab    real packets from a BGP leaf to VMs, told as a story; see docs/lab.md
 # make dist   an archive of the command and the manual, for $GOOS and $GOARCH
@@ -30,9 +31,12 @@ each = status=0; for module in $(1); do (cd $$module && $(2)) || status=1; done;
 .PHONY: test e2e lint bench lab dist
 
 test: TESTED = ./
+test: NEEDED = ovn
 e2e: TESTED = $(filter-out ./,$(MODULES))
+e2e: NEEDED = ovn kubernetes
 test e2e:
-	@scripts/setup-ovn.sh || echo 'Tests that need a missing program will be skipped, or fail if CI is set.' >&2
+	@for needed in $(NEEDED); do scripts/setup-$$needed.sh || \
+		echo 'Tests that need a missing program will be skipped, or fail if CI is set.' >&2; done
 	@gotestsum=$$(scripts/gotestsum.sh); $(call each,$(TESTED),$(CHECKED) "$$gotestsum" --format-hide-empty-pkg \
 		--post-run-command '$(CURDIR)/scripts/no-skips.sh' -- -vet=off -count=1 -timeout 30m $(TESTFLAGS) ./...)
 
