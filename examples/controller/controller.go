@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -17,71 +16,67 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 )
 
-// controller reconciles each resource, and as a Runnable syncs them all.
+// controller is two loops, each of which writes to one side.
+//
+// The library's Run writes to OVN. It makes a pass when a resource changes, or a
+// row that a leak depends on, and each pass ends in a report. See run.go.
+//
+// Reconcile writes to Kubernetes. It adds a resource's finalizer, copies the latest
+// report into its status, and removes the finalizer once the leak has ended. It
+// never calls OVN, so a slow status update cannot hold up a repair.
 type controller struct {
-	client client.Client // reads from the cache, which only chooses what to reconcile
-	live   client.Reader // reads from the API server, which decides what is leaked
-	leaks  *lifecycle.Manager
-
-	advertise  leak.Advertise
+	client     client.Client // reads from the cache
+	live       client.Reader // reads from the API server, which decides what is leaked
+	nb         streamer
+	leaks      *lifecycle.Manager
 	syncPeriod time.Duration
 
-	configured atomic.Bool             // the router is in the advertise mode
-	wake       chan event.GenericEvent // reconciles every resource
+	wake     chan struct{}           // starts a pass
+	reported chan event.GenericEvent // reconciles every resource
+	latest   atomic.Pointer[report]  // nil until the first pass
 }
 
+// addTo adds both loops to a manager, which runs them only while it is the leader.
 func (c *controller) addTo(mgr manager.Manager) error {
-	c.wake = make(chan event.GenericEvent, 1)
-	return errors.Join(mgr.Add(c), builder.ControllerManagedBy(mgr).
-		For(&LeakedSubnet{}, builder.WithPredicates(intentChanged)).
-		Watches(&LeakedSubnet{}, c.enqueue(inConflict), builder.WithPredicates(rangeFreed)).
-		WatchesRawSource(source.Channel(c.wake, c.enqueue(func(*LeakedSubnet) bool { return true }))).
-		Complete(c))
+	c.wake, c.reported = make(chan struct{}, 1), make(chan event.GenericEvent, 1)
+	startPass := func(context.Context, client.Object) []reconcile.Request {
+		offer(c.wake, struct{}{})
+		return nil
+	}
+	return errors.Join(
+		mgr.Add(manager.RunnableFunc(c.run)),
+		mgr.Add(manager.RunnableFunc(c.watchDisabledRouters)),
+		builder.ControllerManagedBy(mgr).
+			For(&LeakedSubnet{}).
+			Watches(&LeakedSubnet{}, handler.EnqueueRequestsFromMapFunc(startPass), builder.WithPredicates(intentChanged)).
+			WatchesRawSource(source.Channel(c.reported, handler.EnqueueRequestsFromMapFunc(c.everyResource))).
+			Complete(c),
+	)
 }
 
-// intentChanged ignores our own writes, which would cut every backoff short.
+// intentChanged ignores status updates, so that a report does not start another pass.
 var intentChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-	before, after := e.ObjectOld.(*LeakedSubnet), e.ObjectNew.(*LeakedSubnet)
-	return before.UID != after.UID || before.Generation != after.Generation || before.deleting() != after.deleting()
+	return e.ObjectOld.(*LeakedSubnet).intent() != e.ObjectNew.(*LeakedSubnet).intent()
 }}
 
-// rangeFreed passes a resource that has gone, or whose leak has ended or moved.
-var rangeFreed = predicate.Funcs{
-	CreateFunc: func(event.CreateEvent) bool { return false },
-	UpdateFunc: func(e event.UpdateEvent) bool {
-		before, after := e.ObjectOld.(*LeakedSubnet), e.ObjectNew.(*LeakedSubnet)
-		return before.Status.CIDR != "" && before.Status.CIDR != after.Status.CIDR
-	},
+func (c *controller) everyResource(ctx context.Context, _ client.Object) (requests []reconcile.Request) {
+	var list LeakedSubnetList
+	if err := c.client.List(ctx, &list); err != nil {
+		log.FromContext(ctx).Error(err, "listing resources; their status waits for the next pass")
+	}
+	for _, o := range list.Items {
+		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&o)})
+	}
+	return requests
 }
 
-func inConflict(o *LeakedSubnet) bool {
-	ready := meta.FindStatusCondition(o.Status.Conditions, conditionReady)
-	return ready != nil && ready.Reason == leak.Reason(leak.ErrOverlap)
-}
-
-// enqueue answers any event with the resources that match.
-func (c *controller) enqueue(match func(*LeakedSubnet) bool) handler.EventHandler {
-	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) (requests []reconcile.Request) {
-		var list LeakedSubnetList
-		if err := c.client.List(ctx, &list); err != nil {
-			log.FromContext(ctx).Error(err, "listing resources; they wait for the next sync")
-		}
-		for _, o := range list.Items {
-			if match(&o) {
-				requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&o)})
-			}
-		}
-		return requests
-	})
-}
-
-func (c *controller) wakeAll() {
+// offer sends a signal, unless one is already waiting.
+func offer[T any](signals chan<- T, signal T) {
 	select {
-	case c.wake <- event.GenericEvent{Object: &LeakedSubnet{}}:
-	default: // one is already on its way
+	case signals <- signal:
+	default:
 	}
 }

@@ -1,5 +1,5 @@
 // Controller is a Kubernetes operator that leaks a subnet for each LeakedSubnet
-// resource. Start reading at reconcile.go.
+// resource. Start reading at controller.go.
 package main
 
 import (
@@ -18,11 +18,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
+	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
-// owner marks the leaks that our Sync may remove, and names our lease.
+// owner marks the leaks that we may end, and names our lease.
 const owner = "ovnleak-controller"
 
 func main() {
@@ -34,28 +34,27 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	var c controller
 	address := flag.String("nb", os.Getenv("OVN_NB_DB"), "the Northbound database: unix:PATH or tcp:HOST:PORT, with commas between a cluster's members")
 	router := flag.String("router", lifecycle.DefaultRouter, "the BGP router's name")
 	namespace := flag.String("lease-namespace", "ovnleak", "the namespace of the leader's lease")
-	flag.TextVar(&c.advertise, "advertise", leak.Hosts, "what the fabric hears: hosts or prefixes")
-	flag.DurationVar(&c.syncPeriod, "sync-period", 5*time.Minute, "the time between full syncs")
+	syncPeriod := flag.Duration("sync-period", 30*time.Second, "the time between passes when nothing changes")
 	flag.Parse()
 	switch {
 	case flag.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q; see --help", flag.Arg(0))
 	case *address == "":
 		return errors.New("no Northbound database; pass --nb or set $OVN_NB_DB")
-	case c.syncPeriod <= 0:
-		return fmt.Errorf("--sync-period is %v; give a positive time, such as 5m", c.syncPeriod)
+	case *syncPeriod <= 0:
+		return fmt.Errorf("--sync-period is %v; give a positive time, such as 30s", *syncPeriod)
 	}
 
-	nb, err := connect(ctx, *address)
+	nb, err := ovsclient.Dial(ctx, ovsclient.Options{Address: *address, Reconnect: true, Logger: slog.Default()})
 	if err != nil {
-		return fmt.Errorf("connecting to %q: %w", *address, err)
+		return err
 	}
 	defer nb.Close()
-	if c.leaks, err = lifecycle.New(nb, lifecycle.Config{Router: *router, Owner: owner, Logger: slog.Default()}); err != nil {
+	leaks, err := lifecycle.New(nb, lifecycle.Config{Router: *router, Owner: owner, Logger: slog.Default()})
+	if err != nil {
 		return err
 	}
 
@@ -74,7 +73,7 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.client, c.live = mgr.GetClient(), mgr.GetAPIReader()
+	c := &controller{client: mgr.GetClient(), live: mgr.GetAPIReader(), nb: nb, leaks: leaks, syncPeriod: *syncPeriod}
 	if err := c.addTo(mgr); err != nil {
 		return err
 	}

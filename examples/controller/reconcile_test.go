@@ -2,87 +2,80 @@ package main
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/ovnleak/ovnleak/leak"
-	"github.com/ovnleak/ovnleak/lifecycle"
-	"github.com/ovnleak/ovnleak/ovnfake"
 )
 
-var errReset = errors.New("connection reset")
-
-func TestAConflictClearsWhenTheOtherResourceGoes(t *testing.T) {
-	inBothModes(t, func(t *testing.T, r *rig) {
-		r.leaked("blue", blue)
-		r.create("red", red)
-		r.postpone("red")
-		r.requireStatus("red", "False Overlap", "False Absent", "")
-		r.requireReachable(blue)
-
-		r.remove("blue")
-		r.settle("blue")
-		require.Nil(t, r.object("blue"))
-		r.requireWithdrawn(blue)
-
-		r.settle("red")
-		r.requireStatus("red", "True OK", "True Present", red.CIDR)
-		r.requireReachable(red)
-	})
+func TestAConflictClearsWhenTheRangeIsFreed(t *testing.T) {
+	for name, free := range map[string]func(*rig){
+		"deleted": func(r *rig) { r.remove("blue") },
+		"moved":   func(r *rig) { r.edit("blue", func(s *Spec) { *s = green }) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBothModes(t, func(_ *testing.T, r *rig) {
+				r.leaked("blue", blue)
+				r.create("red", red)
+				r.requireStatus("red", "False Overlap", "False Absent", "")
+				r.requireWorking("blue", blue)
+				free(r)
+				r.requireWorking("red", red)
+			})
+		})
+	}
 }
 
 func TestALostReply(t *testing.T) {
 	inBothModes(t, func(t *testing.T, r *rig) {
-		r.leaked("green", green)
-		r.create("blue", blue)
 		r.db.LoseReply(errReset)
-		_, err := r.step("blue")
-		require.ErrorIs(t, err, lifecycle.ErrOutcomeUnknown)
-		r.requireStatus("blue", "Unknown OutcomeUnknown", "True Present", blue.CIDR)
-		r.settle("blue")
-		r.requireStatus("blue", "True OK", "True Present", blue.CIDR)
-		r.requireReachable(blue)
+		r.leaked("blue", blue) // the stream shows the commit, which starts another pass
 
+		r.db.LoseReply(errReset)
 		r.remove("blue")
-		r.db.FailBeforeCommit(errReset)
-		_, err = r.step("blue")
-		require.ErrorIs(t, err, errReset)
-		r.requireReachable(blue)
-
-		r.db.LoseReply(errReset)
-		_, err = r.step("blue")
-		require.ErrorIs(t, err, errReset)
 		r.requireWithdrawn(blue)
-		require.NotNil(t, r.object("blue"), "the finalizer waits for an answer")
-		r.settle("blue")
 		require.Nil(t, r.object("blue"))
 	})
 }
 
-func TestADeletedSwitch(t *testing.T) {
+func TestTheFinalizerWaitsForTheLeakToEnd(t *testing.T) {
+	inBothModes(t, func(t *testing.T, r *rig) {
+		r.leaked("blue", blue)
+		r.leaked("green", green)
+		r.nb.readOnly.Store(true)
+		r.remove("blue")
+		r.requireStatus("blue", "Unknown OutcomeUnknown", "True Present", blue.CIDR)
+		r.requireReachable(blue)
+		r.requireWorking("green", green)
+
+		r.nb.readOnly.Store(false)
+		r.advance(time.Second)
+		require.Nil(t, r.object("blue"))
+		r.requireWithdrawn(blue)
+	})
+}
+
+func TestAResourceThatAnotherFinalizerHoldsSaysThatItsLeakHasEnded(t *testing.T) {
+	inMode(t, leak.Prefixes, func(t *testing.T, r *rig) {
+		r.leaked("blue", blue)
+		r.setFinalizers("blue", finalizer, "example.com/other")
+		r.remove("blue")
+		r.requireStatus("blue", "False Deleting", "False Absent", "")
+		r.requireWithdrawn(blue)
+		require.Equal(t, []string{"example.com/other"}, r.object("blue").Finalizers)
+	})
+}
+
+func TestAResourceWithoutItsSwitchCanBeDeleted(t *testing.T) {
 	inBothModes(t, func(t *testing.T, r *rig) {
 		r.leaked("blue", blue)
 		r.cloud.DeleteSwitch("blue")
-		r.postpone("blue")
-		r.requireStatus("blue", "False NoSwitch", "False Absent", "")
-		r.requireWithdrawn(blue)
-
-		r.cloud.Switch("blue")
-		r.cloud.Attach("r1", "blue", "10.0.1.1/24")
-		r.cloud.Port("blue", "blue-vm", vmOf(blue).String())
-		r.settle("blue")
-		r.requireReachable(blue)
-
-		r.cloud.DeleteSwitch("blue")
 		r.remove("blue")
-		r.settle("blue")
 		require.Nil(t, r.object("blue"))
 		r.requireWithdrawn(blue)
 	})
@@ -90,121 +83,72 @@ func TestADeletedSwitch(t *testing.T) {
 
 func TestARefusedEditKeepsTheOldLeakAndSaysSo(t *testing.T) {
 	for name, test := range map[string]struct {
-		edit     func(*Spec)
-		reason   string
-		terminal bool
+		edit   func(*Spec)
+		reason string
 	}{
-		"overlap":      {func(s *Spec) { s.CIDR = green.CIDR }, "Overlap", false},
-		"no switch":    {func(s *Spec) { s.Switch = "mauve" }, "NoSwitch", false},
-		"not a prefix": {func(s *Spec) { s.CIDR = "ten" }, "BadPrefix", true},
-		"host bits":    {func(s *Spec) { s.CIDR = "10.0.1.1/24" }, "BadPrefix", true},
-		"bad gateway":  {func(s *Spec) { s.Gateways = []string{"203.0.113.10/24"} }, "BadInput", true},
-		"long name":    {func(s *Spec) { s.Switch = strings.Repeat("x", 256) }, "BadInput", true},
-		"empty":        {func(s *Spec) { *s = Spec{} }, "BadPrefix", true},
+		"overlap":      {func(s *Spec) { s.CIDR = green.CIDR }, "Overlap"},
+		"no switch":    {func(s *Spec) { s.Switch = "mauve" }, "NoSwitch"},
+		"not a prefix": {func(s *Spec) { s.CIDR = "ten" }, "BadPrefix"},
+		"host bits":    {func(s *Spec) { s.CIDR = "10.0.1.1/24" }, "BadPrefix"},
+		"bad gateway":  {func(s *Spec) { s.Gateways = []string{"203.0.113.10/24"} }, "BadInput"},
+		"long name":    {func(s *Spec) { s.Switch = strings.Repeat("x", 256) }, "BadInput"},
+		"empty":        {func(s *Spec) { *s = Spec{} }, "BadPrefix"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, leak.Prefixes)
-			r.leaked("blue", blue)
-			r.leaked("green", green)
-			r.edit("blue", test.edit)
-			if test.terminal {
-				_, err := r.step("blue")
-				require.ErrorIs(t, err, reconcile.TerminalError(nil))
-			} else {
-				r.postpone("blue")
-			}
-			r.requireStatus("blue", "False "+test.reason, "True Present", blue.CIDR)
-			r.requireReachable(blue)
+			inMode(t, leak.Prefixes, func(_ *testing.T, r *rig) {
+				r.leaked("blue", blue)
+				r.leaked("green", green)
+				r.edit("blue", test.edit)
+				r.requireStatus("blue", "False "+test.reason, "True Present", blue.CIDR)
+				r.requireReachable(blue)
 
-			r.cloud.WipeRoutes(bgpRouter)
-			require.NoError(t, r.sync(t.Context()))
-			r.requireReachable(blue)
-			r.requireReachable(green)
+				r.cloud.WipeRoutes(bgpRouter)
+				r.requireReachable(blue)
+				r.requireWorking("green", green)
+			})
 		})
 	}
 }
 
-func TestALostGatewayIsNotReady(t *testing.T) {
-	r := newRig(t, leak.Prefixes)
-	r.leaked("blue", blue)
-	r.cloud.SetGateway("r1")
-	r.edit("blue", func(s *Spec) { s.Gateways = nil })
-	for range 2 {
-		r.settle("blue")
-		r.requireStatus("blue", "False GatewayLost", "True Present", blue.CIDR)
-	}
+func TestALeakFollowsTheSpecsGateway(t *testing.T) {
+	inMode(t, leak.Prefixes, func(_ *testing.T, r *rig) {
+		r.leaked("web", blue)
+		r.edit("web", func(s *Spec) { s.Gateways = nil })
+		r.cloud.SetGateway("r1")
+		r.requireStatus("web", "False GatewayLost", "True Present", blue.CIDR)
 
-	r.cloud.SetGateway("r1", "203.0.113.11/24")
-	r.edit("blue", func(s *Spec) { s.Gateways = []string{"203.0.113.11"} })
-	r.settle("blue")
-	r.requireStatus("blue", "True OK", "True Present", blue.CIDR)
-	r.requireReachable(blue)
-}
-
-func TestARetryReadsTheResourceAgain(t *testing.T) {
-	r := newRig(t, leak.Prefixes)
-	require.NoError(t, r.sync(t.Context()))
-	r.create("web", blue)
-	r.db.BeforeCommit(func() {
-		r.edit("web", func(s *Spec) { *s = green })
-		r.cloud.DeleteSwitch("blue") // fails the write's guards
+		r.cloud.SetGateway("r1", "203.0.113.11/24")
+		r.requireStatus("web", "False GatewayLost", "True Present", blue.CIDR)
+		r.edit("web", func(s *Spec) { s.Gateways = []string{"203.0.113.11"} })
+		r.requireWorking("web", blue)
 	})
-	r.settle("web")
-	r.requireStatus("web", "True OK", "True Present", green.CIDR)
-	r.requireReachable(green)
-}
-
-func TestTheCacheDecidesNothing(t *testing.T) {
-	r := newRig(t, leak.Prefixes)
-	r.client = interceptor.NewClient(r.api, interceptor.Funcs{
-		Get: func(context.Context, client.WithWatch, client.ObjectKey, client.Object, ...client.GetOption) error {
-			return errReset
-		},
-		List: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) error { return nil },
-	})
-	r.leaked("blue", blue)
-	require.NoError(t, r.sync(t.Context()))
-	r.requireReachable(blue)
 }
 
 func TestNothingIsLeakedBeforeItsFinalizer(t *testing.T) {
-	r := newRig(t, leak.Prefixes)
-	r.client = interceptor.NewClient(r.api, interceptor.Funcs{
-		Update: func(context.Context, client.WithWatch, client.Object, ...client.UpdateOption) error { return errReset },
+	inMode(t, leak.Prefixes, func(_ *testing.T, r *rig) {
+		r.stop()
+		r.faults.Update = func(context.Context, client.WithWatch, client.Object, ...client.UpdateOption) error { return errReset }
+		r.start()
+		r.create("blue", blue)
+		r.requireWithdrawn(blue)
 	})
-	r.create("blue", blue)
-	_, err := r.step("blue")
-	require.ErrorIs(t, err, errReset)
-	require.NoError(t, r.sync(t.Context()))
-	r.requireWithdrawn(blue)
-}
-
-func TestTheWrongDatabaseDoesNotReleaseTheFinalizer(t *testing.T) {
-	r := newRig(t, leak.Prefixes)
-	r.leaked("blue", blue)
-	var err error
-	r.leaks, err = lifecycle.New(ovnfake.New(), lifecycle.Config{Owner: owner})
-	require.NoError(t, err)
-	r.remove("blue")
-	r.postpone("blue")
-	require.Equal(t, "False NoBGPRouter", r.condition("blue", conditionReady))
 }
 
 func TestAnIdleControllerWritesNothing(t *testing.T) {
 	inBothModes(t, func(t *testing.T, r *rig) {
 		r.leaked("blue", blue)
 		r.create("red", red)
-		r.postpone("red")
-		writes, before := r.db.Stats().Writes, []*LeakedSubnet{r.object("blue"), r.object("red")}
+		before := []*LeakedSubnet{r.object("blue"), r.object("red")}
+		writes := r.db.Stats().Writes
 
-		require.NoError(t, r.sync(t.Context()))
-		r.settle("blue")
-		r.postpone("red")
+		r.advance(3 * syncPeriod)
 		require.Equal(t, writes, r.db.Stats().Writes)
 		require.Equal(t, before, []*LeakedSubnet{r.object("blue"), r.object("red")}) // resourceVersion too
 	})
 }
 
 func TestTheLongestNameFits(t *testing.T) {
-	newRig(t, leak.Hosts).leaked(strings.Repeat("x", validation.DNS1123SubdomainMaxLength), blue)
+	inMode(t, leak.Hosts, func(_ *testing.T, r *rig) {
+		r.leaked(strings.Repeat("x", validation.DNS1123SubdomainMaxLength), blue)
+	})
 }

@@ -1,17 +1,16 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/ovnleak/ovnleak/leak"
 )
 
 const finalizer = "ovnleak.example.com/teardown"
-
-var errNoFinalizer = errors.New("the resource has no finalizer yet")
 
 // subnetID keeps our IDs apart from those of the router's other hosts, whose
 // leaks a resource of the same name would otherwise move or end. A name has up
@@ -20,11 +19,20 @@ func subnetID(name string) string { return "k/" + name }
 
 func (o *LeakedSubnet) deleting() bool { return o.DeletionTimestamp != nil }
 
+// intent identifies one version of what a resource asks for.
+type intent struct {
+	uid        types.UID
+	generation int64
+	deleting   bool
+	finalizer  bool // nothing is leaked before it is there
+}
+
+func (o *LeakedSubnet) intent() intent {
+	return intent{o.UID, o.Generation, o.deleting(), slices.Contains(o.Finalizers, finalizer)}
+}
+
 // subnet returns what o asks for. It only parses: the rules are the library's.
 func (o *LeakedSubnet) subnet() (s leak.Subnet, err error) {
-	if !slices.Contains(o.Finalizers, finalizer) {
-		return s, errNoFinalizer
-	}
 	s = leak.Subnet{
 		ID:      subnetID(o.Name),
 		Network: leak.Network{ID: o.Spec.Switch, Type: leak.Geneve, Switch: o.Spec.Switch},

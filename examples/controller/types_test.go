@@ -67,7 +67,7 @@ func assertDescribes(t *testing.T, schema apiextensions.JSONSchemaProps, typ ref
 func TestTheSampleIsLeaked(t *testing.T) {
 	sample := readYAML[LeakedSubnet](t, "config/sample.yaml")
 	require.Equal(t, groupVersion.WithKind("LeakedSubnet"), sample.GroupVersionKind())
-	newRig(t, leak.Hosts).leaked(sample.Name, sample.Spec)
+	inMode(t, leak.Hosts, func(_ *testing.T, r *rig) { r.leaked(sample.Name, sample.Spec) })
 }
 
 func TestACopySharesNothing(t *testing.T) {
