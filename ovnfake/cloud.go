@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	publicSwitch       = "public"
+	providerSuffix     = "-provider"
 	interconnectSuffix = "-interconnect"
 
 	// peerSuffix turns the name of a router port into that of its switch port.
@@ -35,19 +35,21 @@ type Transactor interface {
 // that matches no row or several. Their writes are ordinary transactions, which
 // meet a DB's faults and count in its [Stats].
 type Cloud struct {
-	t  TB
-	nb Transactor
+	t        TB
+	nb       Transactor
+	provider provider // where it puts gateways and BGP routers
 }
 
 // NewCloud returns a Cloud that writes to nb.
-func NewCloud(t TB, nb Transactor) *Cloud { return &Cloud{t, nb} }
+func NewCloud(t TB, nb Transactor) *Cloud { return &Cloud{t, nb, defaultProvider} }
 
 // BGPRouter adds a router that redistributes "connected-as-host,nat", as
 // Neutron's does. Its port name+"-provider" holds providerAddrs, such as
 // "203.0.113.1/24", which it therefore advertises as hosts.
 //
 // That port is on a switch of its own, name+"-interconnect". Localnet ports on
-// physnet1 join it to the switch "public", which all routers share.
+// physnet1 join it to the switch "public", which all routers share. For other
+// provider networks, see [Cloud.Provider].
 func (c *Cloud) BGPRouter(name string, providerAddrs ...string) {
 	c.t.Helper()
 	c.public()
@@ -55,7 +57,7 @@ func (c *Cloud) BGPRouter(name string, providerAddrs ...string) {
 		"dynamic-routing":              "true",
 		"dynamic-routing-redistribute": "connected-as-host,nat",
 	})})
-	c.transact(connect(router, c.providerSwitch(name+interconnectSuffix), c.routerPort(name+"-provider", providerAddrs))...)
+	c.transact(connect(router, c.providerSwitch(name+interconnectSuffix), c.routerPort(name+providerSuffix, providerAddrs))...)
 }
 
 // Router adds a tenant router, with a gateway if there are addresses for one:
@@ -68,7 +70,8 @@ func (c *Cloud) Router(name string, gateways ...string) {
 // SetGateway replaces the addresses, such as "203.0.113.10/24", of the port
 // router+"-gw" on the switch "public". With none, it removes the port. It adds no
 // default route, and leaves NAT rules as they are. A new port is bound to the
-// chassis "gateway"; [Cloud.Bind] changes that.
+// chassis "gateway"; [Cloud.Bind] changes that. A port that was on another
+// provider network moves to this Cloud's.
 func (c *Cloud) SetGateway(router string, gateways ...string) {
 	c.t.Helper()
 	c.setGateway(c.find(routerTable, router), router, gateways)
@@ -82,7 +85,7 @@ func (c *Cloud) setGateway(router ovsdb.UUID, routerName string, gateways []stri
 	case len(gateways) == 0:
 		c.transact(c.disconnect(name)...)
 	case len(existing) > 0:
-		c.transact(updateOp(routerPortTable, existing[0], ovsdb.Row{"networks": port["networks"]}))
+		c.transact(append(c.moveToProvider(name+peerSuffix), updateOp(routerPortTable, existing[0], ovsdb.Row{"networks": port["networks"]}))...)
 	default:
 		// OVN performs NAT only on a port that has a gateway chassis.
 		port["gateway_chassis"] = ovsdb.UUID{GoUUID: "chassis"}
@@ -158,16 +161,20 @@ func (c *Cloud) DeleteSwitch(name string) {
 }
 
 // DeleteRouter deletes a router with its ports, routes and NAT rules, and the
-// switch ports and interconnect switch that a Cloud made for it. Other switch
+// switch ports and interconnect switches that a Cloud made for it. Other switch
 // ports are left dangling, as in OVN.
 func (c *Cloud) DeleteRouter(name string) {
 	c.t.Helper()
 	router := c.find(routerTable, name)
 	ops := []ovsdb.Operation{deleteOp(routerTable, router)}
+	interconnects := c.named(switchTable, name+interconnectSuffix)
 	for _, port := range c.portNames(routerTable, router, routerPortTable) {
 		ops = append(ops, c.release(switchTable, switchPortTable, port+peerSuffix)...)
+		if suffix, ok := strings.CutPrefix(port, name+providerSuffix+"-"); ok {
+			interconnects = append(interconnects, c.named(switchTable, name+interconnectSuffix+"-"+suffix)...)
+		}
 	}
-	for _, sw := range c.named(switchTable, name+interconnectSuffix) {
+	for _, sw := range interconnects {
 		ops = append(ops, deleteOp(switchTable, sw))
 	}
 	c.transact(ops...)

@@ -81,27 +81,6 @@ func (c *Cloud) portNames(table string, owner ovsdb.UUID, portTable string) []st
 	return names
 }
 
-// public returns the tenant routers' external switch, which it adds on first use.
-func (c *Cloud) public() ovsdb.UUID {
-	c.t.Helper()
-	return c.providerSwitch(publicSwitch)
-}
-
-// providerSwitch returns the switch of that name, adding it on physnet1 if there is none.
-func (c *Cloud) providerSwitch(name string) ovsdb.UUID {
-	c.t.Helper()
-	if existing := c.named(switchTable, name); len(existing) > 0 {
-		return existing[0]
-	}
-	return c.transact(
-		insertOp(switchPortTable, "localnet", ovsdb.Row{
-			"name": name + "-localnet", "type": "localnet", "addresses": "unknown",
-			"options": wireMap(map[string]string{"network_name": "physnet1"}),
-		}),
-		insertOp(switchTable, "", ovsdb.Row{"name": name, "ports": ovsdb.UUID{GoUUID: "localnet"}}),
-	)[1].UUID
-}
-
 func (c *Cloud) routerPort(name string, networks []string) ovsdb.Row {
 	c.t.Helper()
 	for _, s := range networks {
