@@ -42,8 +42,8 @@ func TestFailedOperationUndoesTheTransaction(t *testing.T) {
 		want errorTag
 	}{
 		"unknown operation":       {op{Op: "abort"}, syntaxError},
-		"unknown table":           {selectOp("Load_Balancer", nil), syntaxError},
-		"unknown column in a row": {insertOp(switchTable, "", obj{"copp": set()}), unknownColumn},
+		"unknown table":           {selectOp("Hub", nil), syntaxError},
+		"unknown column in a row": {insertOp(switchTable, "", obj{"colour": set()}), unknownColumn},
 		"unknown column selected": {selectOp(switchTable, []string{"_version"}), syntaxError},
 		"empty row":               {insertOp(switchTable, "", obj{}), syntaxError},
 		"empty where":             {op{Op: "delete", Table: switchTable, Where: []ovsdb.Condition{}}, syntaxError},

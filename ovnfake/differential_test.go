@@ -19,7 +19,7 @@ import (
 // TestTransactionsAgreeWithOVSDBServer sends the same random transactions, valid
 // and not, to both databases, and compares every result and the rows left behind.
 func TestTransactionsAgreeWithOVSDBServer(t *testing.T) {
-	const seeds, transactions = 3, 1000
+	const seeds, transactions = 3, 2000
 	outcomes := map[errorTag]int{}
 	for seed := range uint64(seeds) {
 		server := lab.Start(t, lab.Options{NoNorthd: true}).Client(t)
@@ -79,21 +79,23 @@ type generator struct {
 	columns map[string][]string // those that the server has too, by table
 	tables  []string
 	serial  int
+	server  ovsdb.DatabaseSchema
 	made    map[string][]ovsdb.UUID // the rows that it has tried to insert, by table
 }
 
 func newGenerator(seed uint64, server ovsdb.DatabaseSchema) *generator {
 	g := &generator{
-		Rand: rand.New(rand.NewPCG(seed, 0)), tables: slices.Sorted(maps.Keys(schema)),
+		Rand: rand.New(rand.NewPCG(seed, 0)), server: server,
 		columns: map[string][]string{}, made: map[string][]ovsdb.UUID{},
 	}
 	for name, t := range schema {
 		for _, column := range slices.Sorted(maps.Keys(t.columns)) {
-			if server.Table(name).Column(column) != nil {
+			if server.Table(name) != nil && server.Table(name).Column(column) != nil {
 				g.columns[name] = append(g.columns[name], column)
 			}
 		}
 	}
+	g.tables = slices.Sorted(maps.Keys(g.columns))
 	return g
 }
 
@@ -151,7 +153,9 @@ func (g *generator) insert(table string) op {
 		switch c := schema[table].columns[name]; {
 		case r[name] != nil: // the only value that may be bad: of two, the server reports either
 		case c.enum != nil && c.isScalar() && !g.oneIn(20):
-			r[name] = pick(g, c.enum...)
+			r[name] = g.choice(table, c)
+		case c.kind == integerAtom && c.isScalar() && c.low > 0:
+			r[name] = 1 + g.IntN(9)
 		case name == "name" && !g.oneIn(5):
 			r[name] = fmt.Sprint("name", g.serial)
 		}
@@ -216,7 +220,7 @@ func (g *generator) mutation(table string) ovsdb.Mutation {
 			m.Mutator = pick[ovsdb.Mutator](g, "+=", "-=")
 		case c.isScalar() && !g.oneIn(20):
 			continue
-		case c.isMap && m.Mutator == "delete" && g.oneIn(2):
+		case c.isMap() && m.Mutator == "delete" && g.oneIn(2):
 			c = setOf(text)
 		}
 		m.Value = g.value(table, c)
@@ -230,7 +234,9 @@ func (g *generator) value(table string, c column) any {
 		c = pick(g, text, boolean, integer, dict, setOf(text), setOf(rowID))
 	}
 	switch {
-	case c.isMap:
+	case c.isMap() && c.enum != nil:
+		return ovsdb.OvsMap{GoMap: map[any]any{g.atom(table, c): g.atom(table, *c.values)}}
+	case c.isMap():
 		m := kv{}
 		for range g.IntN(3) {
 			m[pick(g, "a", "b", "c")] = pick(g, "", "1")
@@ -261,10 +267,19 @@ func (g *generator) atom(table string, c column) any {
 	case c.maxLength > 0 && g.oneIn(3):
 		return strings.Repeat("é", c.maxLength+g.IntN(2))
 	case c.enum != nil && !g.oneIn(20):
-		return pick(g, c.enum...)
+		return g.choice(table, c)
 	default:
 		return pick(g, "", "a", "b", "c", "\"é\n<")
 	}
+}
+
+// choice returns a member of an enumeration. It avoids those that an older server lacks.
+func (g *generator) choice(table string, c column) string {
+	var known []any
+	for _, theirs := range g.server.Table(table).Columns {
+		known = append(known, theirs.TypeObj.Key.Enum...)
+	}
+	return pick(g, slices.DeleteFunc(slices.Clone(c.enum), func(s string) bool { return !slices.Contains(known, any(s)) })...)
 }
 
 // uuid returns one of the latest rows of a table, which may well not exist.

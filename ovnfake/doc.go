@@ -24,11 +24,8 @@
 //
 // What is not implemented is rejected, never ignored.
 //
-//   - The tables are NB_Global, Address_Set, Logical_Switch,
-//     Logical_Switch_Port, Logical_Router, Logical_Router_Port,
-//     Logical_Router_Static_Route, Logical_Router_Policy, BFD, NAT, DHCP_Options,
-//     Gateway_Chassis, HA_Chassis, HA_Chassis_Group, Port_Group and ACL. Columns
-//     that refer to any other table are missing, and so is _version.
+//   - The tables and columns are those of OVN 26.03, whatever release the
+//     database reports: see [Schema]. Only _version is missing.
 //   - The operations are select, insert, update, mutate, delete, and wait with a
 //     timeout of 0. The mutators are insert, delete, += and -=. There are no
 //     locks.

@@ -34,7 +34,7 @@ func (c column) format(d datum) string {
 	words := make([]string, len(d))
 	for i, e := range d {
 		switch {
-		case c.isMap:
+		case c.isMap():
 			words[i] = strconv.Quote(e.key) + ":" + strconv.Quote(e.value)
 		case c.kind == stringAtom:
 			words[i] = strconv.Quote(e.key)

@@ -51,11 +51,11 @@ func (tx *txn) parseMutation(t *table, cl clause) (mutation, *failure) {
 	var fits bool
 	switch m.mutator {
 	case ovsdb.MutateOperationInsert:
-		fits = !c.isScalar()
+		fits, c.min = !c.isScalar(), 0
 	case ovsdb.MutateOperationDelete:
-		fits, c.max = !c.isScalar(), unlimited
-		if _, pairs := untag[[]any](value, "map"); c.isMap && !pairs {
-			m.byKey, c.isMap = true, false
+		fits, c.min, c.max = !c.isScalar(), 0, unlimited
+		if _, pairs := untag[[]any](value, "map"); c.isMap() && !pairs {
+			m.byKey, c.values = true, nil
 		}
 	case ovsdb.MutateOperationAdd, ovsdb.MutateOperationSubtract:
 		fits, c = c.kind == integerAtom, integer
@@ -68,6 +68,9 @@ func (tx *txn) parseMutation(t *table, cl clause) (mutation, *failure) {
 		return mutation{}, fail(syntaxError, "%s does not apply to this type", operator).in(t, name)
 	}
 	if m.arg, f = tx.parseDatum(c, value); f != nil {
+		if c.isMap() && m.mutator == ovsdb.MutateOperationDelete {
+			f.tag = syntaxError // ovsdb-server reads a bad map again as a set of keys, and reports that failure
+		}
 		return mutation{}, f.in(t, name)
 	}
 	return m, nil
@@ -81,7 +84,10 @@ func (m mutation) apply(c column, d datum) (datum, *failure) {
 		}
 		return d, nil
 	case ovsdb.MutateOperationDelete:
-		return d.without(m.arg, m.byKey), nil
+		if d = d.without(m.arg, m.byKey); len(d) < c.min {
+			return nil, fail(constraintViolation, "%d members, where at least %d are needed", len(d), c.min)
+		}
+		return d, nil
 	default:
 		return m.add(c, d)
 	}

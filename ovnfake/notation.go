@@ -43,7 +43,7 @@ func (tx *txn) parseRow(t *table, v map[string]any) (row, *failure) {
 
 func (tx *txn) parseDatum(c column, v any) (datum, *failure) {
 	members, ok := untag[[]any](v, "set")
-	if c.isMap {
+	if c.isMap() {
 		if members, ok = untag[[]any](v, "map"); !ok {
 			return nil, fail(syntaxError, "%v is not a map", v)
 		}
@@ -69,22 +69,28 @@ func (tx *txn) parseDatum(c column, v any) (datum, *failure) {
 	return d, nil
 }
 
-func (tx *txn) parseElement(c column, v any) (element, *failure) {
-	if !c.isMap {
-		atom, f := tx.parseAtom(c.kind, v)
-		if f != nil {
-			return element{}, f
-		}
-		return element{key: atom}, c.checkAtom(atom)
+func (tx *txn) parseElement(c column, v any) (e element, f *failure) {
+	if !c.isMap() {
+		e.key, f = tx.parseMember(c, v)
+		return e, f
 	}
-	if pair, _ := v.([]any); len(pair) == 2 {
-		key, keyOK := pair[0].(string)
-		value, valueOK := pair[1].(string)
-		if keyOK && valueOK {
-			return element{key, value}, nil
-		}
+	pair, _ := v.([]any)
+	if len(pair) != 2 {
+		return e, fail(syntaxError, "%v is not a pair", v)
 	}
-	return element{}, fail(syntaxError, "%v is not a pair of strings", v)
+	if e.key, f = tx.parseMember(c, pair[0]); f == nil {
+		e.value, f = tx.parseMember(*c.values, pair[1])
+	}
+	return e, f
+}
+
+// parseMember reads an atom, and applies the column's constraints to it.
+func (tx *txn) parseMember(c column, v any) (string, *failure) {
+	atom, f := tx.parseAtom(c.kind, v)
+	if f != nil {
+		return "", f
+	}
+	return atom, c.checkAtom(atom)
 }
 
 func (tx *txn) parseAtom(kind atomKind, v any) (string, *failure) {
@@ -124,10 +130,10 @@ func parseUUID(s string) (string, bool) {
 
 // encode returns the notation of d. A set of one is a bare atom.
 func (c column) encode(d datum) any {
-	if c.isMap {
-		pairs := make([][2]string, len(d))
+	if c.isMap() {
+		pairs := make([][2]any, len(d))
 		for i, e := range d {
-			pairs[i] = [2]string{e.key, e.value}
+			pairs[i] = [2]any{e.key, c.values.encodeAtom(e.value)}
 		}
 		return []any{"map", pairs}
 	}

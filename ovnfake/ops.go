@@ -48,7 +48,7 @@ func (tx *txn) insert(t *table, req *request) (reply, *failure) {
 	}
 	r := t.newRow(values)
 	for _, name := range slices.Sorted(maps.Keys(r)) {
-		if c := t.columns[name]; c.isScalar() { // a default can break a constraint
+		if c := t.columns[name]; c.min > 0 && values[name] == nil { // a default can break a constraint
 			if f := c.checkAtom(r[name].atom()); f != nil {
 				return reply{}, f.in(t, name)
 			}

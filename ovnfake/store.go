@@ -37,7 +37,7 @@ func (t *table) sameRow(a, b row) bool {
 func (t *table) newRow(values row) row {
 	r := make(row, len(t.columns))
 	for name, c := range t.columns {
-		if c.isScalar() {
+		if c.min > 0 {
 			r[name] = c.zero()
 		}
 	}

@@ -62,10 +62,14 @@ func (tx *txn) parseCondition(t *table, cl clause) (condition, *failure) {
 	}
 	function := ovsdb.ConditionFunction(operator)
 	switch function {
-	case ovsdb.ConditionEqual, ovsdb.ConditionNotEqual, ovsdb.ConditionIncludes:
+	case ovsdb.ConditionEqual, ovsdb.ConditionNotEqual:
+	case ovsdb.ConditionIncludes:
+		if !c.isScalar() {
+			c.min = 0
+		}
 	case ovsdb.ConditionExcludes:
 		if !c.isScalar() {
-			c.max = unlimited
+			c.min, c.max = 0, unlimited
 		}
 	case ovsdb.ConditionLessThan, ovsdb.ConditionLessThanOrEqual, ovsdb.ConditionGreaterThan, ovsdb.ConditionGreaterThanOrEqual:
 		if c.kind != integerAtom {
