@@ -137,14 +137,14 @@ func TestBindAndUplinkWriteTheSameRowsToOVSDBServer(t *testing.T) {
 	}
 }
 
-func TestPoliciesAndBFDLoadAndPlayNoPart(t *testing.T) {
+func TestBFDLoadsAndPlaysNoPart(t *testing.T) {
 	db := New()
 	c := smallCloud(t, db)
 	viaProvider(c)
 	session := obj{"logical_port": "bgp-provider", "dst_ip": "203.0.113.10", "min_tx": 300, "status": "down"}
 	bfd := c.create(bfdTable, session)
 	c.transact(adopt(routerTable, c.find(routerTable, "bgp"), "policies", policyTable, obj{
-		"priority": 10, "match": "ip4", "action": "reroute", "nexthops": "fe80::1",
+		"priority": 10, "match": "ip4", "action": "reroute", "nexthops": "203.0.113.10",
 		"output_port": c.find(routerPortTable, "bgp-provider"), "bfd_sessions": bfd,
 	})...)
 	c.transact(op{Op: ovsdb.OperationUpdate, Table: routeTable, Where: []ovsdb.Condition{cond("nexthop", "!=", "")}, Row: obj{"bfd": bfd}})

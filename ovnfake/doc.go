@@ -11,6 +11,10 @@
 // A DB also has the Stream method of an ovsclient.Conn, for code that follows
 // changes. [DB.Stream] delivers each commit before the committing call returns.
 //
+// For a test that already has a database, [Copy] takes its rows, so that the two
+// questions can be asked of them. For code that needs a typed libovsdb client,
+// package nbserver serves a DB on a socket.
+//
 // The database is as strict as ovsdb-server. Transactions are atomic, and are
 // checked for column types, set sizes, enumerations, unique names and strong
 // references. Unreferenced rows are collected and weak references are cleared.
@@ -56,12 +60,13 @@
 //     and its nat can leave out the addresses of neighbouring routers.
 //   - The option dynamic-routing-advertise follows the source of OVN's development
 //     branch. No release that the fake is tested against has it.
-//   - Load balancers, router policies, ACLs, port security, BFD, proxy ARP and
+//   - Load balancers, ACLs, port security, BFD, proxy ARP, static MAC bindings and
 //     learned routes play no part.
-//   - Trace follows one packet inwards, and not the reply. It ignores source-based
-//     routes and named route tables, and takes the lowest next hop among equal
-//     routes. A port whose address is "unknown" answers for no address. A route
-//     that northd could attach to several ports leaves by the first in name order.
+//   - Trace follows one packet inwards, and not the reply. Its source is outside
+//     the cloud, so a route or a policy for a tenant's source addresses never
+//     applies. It takes the lowest of equal next hops. A port whose address is
+//     "unknown" answers for no address. A route that northd could attach to several
+//     ports leaves by the first in name order.
 //   - Every address is resolved afresh. A real router can go on sending to the MAC
 //     address of a port that has been replaced.
 package ovnfake

@@ -14,19 +14,26 @@ type network struct {
 	release  release
 	routers  map[string][]*router // by name, which need not be unique
 	physnets map[physnet][]*logicalSwitch
+
+	// A policy's match can refer to these by name.
+	routerPorts map[string]*routerPort
+	addressSets map[string]datum
+	portGroups  map[string][]row
 }
 
 type router struct {
-	name    string
-	options datum
-	ports   []*routerPort
-	routes  []route // in order of preference
-	nats    []nat
+	name     string
+	options  datum
+	ports    []*routerPort
+	routes   []route // in order of preference
+	nats     []nat
+	policies []policy // in order of preference
 }
 
 type routerPort struct {
 	name     string
 	router   *router
+	mac      string
 	enabled  bool
 	options  datum
 	optedOut bool
@@ -44,11 +51,20 @@ type route struct {
 	out      *routerPort // nil: discard
 	static   bool
 	optedOut bool
-	special  bool // it is source-based, or in a named table
+	bySource bool   // its prefix is matched against the source address
+	table    string // of a static route; "" is the main one
 
 	// unpinned marks a route with a link-local next hop and no output port. Every
 	// port reaches that hop and northd takes the first in hash order, so out is a guess.
 	unpinned bool
+}
+
+// rank orders routes whose prefixes are equally long. The lowest wins.
+func (rt route) rank() int {
+	if rt.bySource {
+		return 1
+	}
+	return 0
 }
 
 type nat struct {
@@ -82,14 +98,18 @@ type switchPort struct {
 type builder struct {
 	*store
 	*network
-	routerPorts map[string]*routerPort
 }
 
 func newNetwork(s *store) *network {
-	b := builder{
-		store:       s,
-		network:     &network{release: s.release(), routers: map[string][]*router{}, physnets: map[physnet][]*logicalSwitch{}},
-		routerPorts: map[string]*routerPort{},
+	b := builder{s, &network{
+		release: s.release(), routers: map[string][]*router{}, physnets: map[physnet][]*logicalSwitch{},
+		routerPorts: map[string]*routerPort{}, addressSets: map[string]datum{}, portGroups: map[string][]row{},
+	}}
+	for _, r := range s.sorted(addressSetTable) {
+		b.addressSets[r.name()] = r["addresses"]
+	}
+	for _, r := range s.sorted(portGroupTable) {
+		b.portGroups[r.name()] = b.follow(switchPortTable, r["ports"])
 	}
 	for _, r := range s.sorted(routerTable) {
 		if enabled(r) {
@@ -135,10 +155,12 @@ func (b builder) addRouter(r row) {
 	for _, static := range b.follow(routeTable, r["static_routes"]) {
 		b.addStaticRoute(lr, static)
 	}
-	// Among equals, connected routes stay ahead: they were added first, and have no next hop.
+	// Among equals, connected routes stay ahead: they were added first, and have no
+	// next hop. Source-based routes come last.
 	slices.SortStableFunc(lr.routes, func(a, b route) int {
-		return cmp.Or(b.prefix.Bits()-a.prefix.Bits(), a.nextHop.Compare(b.nextHop))
+		return cmp.Or(b.prefix.Bits()-a.prefix.Bits(), cmp.Compare(a.rank(), b.rank()), a.nextHop.Compare(b.nextHop))
 	})
+	b.addPolicies(lr, b.follow(policyTable, r["policies"]))
 	for _, rule := range b.follow(natTable, r["nat"]) {
 		external, externalOK := parsePrefix(rule["external_ip"].atom())
 		internal, internalOK := parsePrefix(rule["logical_ip"].atom())
@@ -157,7 +179,7 @@ func (b builder) addRouterPort(lr *router, r row) {
 	if !ok || b.routerPorts[r.name()] != nil {
 		return
 	}
-	p := &routerPort{name: r.name(), router: lr, enabled: enabled(r), options: r["options"], optedOut: b.optedOut(r), bound: b.bindingOf(lr, r)}
+	p := &routerPort{name: r.name(), router: lr, mac: mac.String(), enabled: enabled(r), options: r["options"], optedOut: b.optedOut(r), bound: b.bindingOf(lr, r)}
 	for _, e := range r["networks"] {
 		if prefix, ok := parsePrefix(e.key); ok {
 			p.networks = append(p.networks, prefix)
@@ -177,7 +199,7 @@ func (b builder) addStaticRoute(lr *router, r row) {
 	if !ok {
 		return
 	}
-	rt := route{prefix: prefix.Masked(), static: true, special: r["policy"].atom() == "src-ip" || r["route_table"].atom() != ""}
+	rt := route{prefix: prefix.Masked(), static: true, bySource: r["policy"].atom() == "src-ip", table: r["route_table"].atom()}
 	rt.optedOut = b.optedOut(r)
 	nextHop := r["nexthop"].atom()
 	if nextHop == "discard" {
