@@ -55,10 +55,13 @@ var core = map[string][]string{
 
 // optional lists the packages that a host can do without.
 var optional = map[string][]string{
-	"neutron":   {module + "leak", module + "lifecycle", ovsdb, wire, pace, ledger, finding, nb, planner, live, engine},
-	"evpn":      {ovsdb, wire},
-	"speaker":   {module + "evpn", module + "neutron", module + "lifecycle", wire, pace, nb, live, gobgp},
-	"restapi":   {module + "leak", module + "lifecycle"},
+	"neutron": {module + "leak", module + "lifecycle", ovsdb, wire, pace, ledger, finding, nb, planner, live, engine},
+	"evpn":    {ovsdb, wire},
+	"speaker": {module + "evpn", module + "neutron", module + "lifecycle", wire, pace, nb, live, gobgp},
+	"restapi": {module + "leak", module + "lifecycle"},
+
+	"ovnfake/nbserver": {module + "ovnfake", ovsdb, ovsdb + "/serverdb"},
+
 	"ovsclient": {ovsdb, wire, "github.com/cenkalti/backoff/v4", "github.com/go-faster/jx"},
 	"frr":       {module + "leak", module + "topology", module + "lifecycle", netipx, ovsdb, wire, pace, finding, nb, desired, planner, live},
 }
