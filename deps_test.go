@@ -36,7 +36,7 @@ const (
 var core = map[string][]string{
 	"overlap":   {netipx},
 	"leak":      {module + "overlap", btree},
-	"topology":  {module + "leak", ovsdb, nb, planner},
+	"topology":  {module + "leak", ovsdb, wire, ledger, nb, desired, planner},
 	"lifecycle": {module + "leak", module + "topology", ovsdb, pace, ledger, finding, desired, planner, audit, engine},
 	"ovnfake":   {ovsdb}, // none of ours: it is an independent witness
 

@@ -1,7 +1,9 @@
 package leak
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -76,6 +78,10 @@ type Settings struct {
 
 	// Delivery is how traffic gets from the BGP router to the tenant's router.
 	Delivery Delivery
+
+	// ExternalIDs are added to each router, switch, port, route, policy and BFD session
+	// that ovnleak makes, for a host that labels its database's rows. There may be 16.
+	ExternalIDs map[string]string
 }
 
 // maxRanges bounds the lists in Settings, which every admission scans.
@@ -83,7 +89,7 @@ const maxRanges = 1024
 
 // Clone returns a copy that shares no memory with s.
 func (s Settings) Clone() Settings {
-	s.Reserved = slices.Clone(s.Reserved)
+	s.Reserved, s.ExternalIDs = slices.Clone(s.Reserved), maps.Clone(s.ExternalIDs)
 	if providers := s.Providers; providers != nil {
 		s.Providers = make(map[string][]netip.Prefix, len(providers))
 		for port, addrs := range providers {
@@ -128,6 +134,23 @@ func (s Settings) Validate() error {
 	}
 	if total > maxRanges {
 		return badSetting(fmt.Sprintf("list at most %d", maxRanges), "there are %d provider addresses", total)
+	}
+	return validateExternalIDs(s.ExternalIDs)
+}
+
+const maxExternalIDs = 16
+
+func validateExternalIDs(ids map[string]string) error {
+	if len(ids) > maxExternalIDs {
+		return badSetting(fmt.Sprintf("give at most %d", maxExternalIDs), "there are %d external IDs", len(ids))
+	}
+	for key, value := range ids {
+		if strings.HasPrefix(key, "ovnleak:") || strings.HasPrefix(key, "neutron:") {
+			return badSetting("use a key of your own", "the external ID %.255q would pass for ovnleak's or Neutron's", key)
+		}
+		if err := cmp.Or(ValidateName("an external ID's key", key), ValidateName("an external ID's value", value)); err != nil {
+			return err
+		}
 	}
 	return nil
 }

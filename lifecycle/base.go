@@ -56,28 +56,14 @@ func (m *Manager) EditBase(ctx context.Context, edit func(*topology.Base)) (Resu
 	})
 }
 
-// JoinOptions change what [Manager.Join] does.
-type JoinOptions struct {
-	// NoAdvertiseNAT leaves [topology.Base.AdvertiseNAT] as it is.
-	NoAdvertiseNAT bool
-}
-
 // Join gives a chassis an uplink, in place of any that it has on the same physical
 // network. What VMs send from that chassis then leaves by its own uplinks. A new uplink
 // also turns [topology.Base.AdvertiseNAT] on, and the result says so. Package frr writes
 // what the chassis itself needs.
 //
 // Join every chassis that can hold a tenant's gateway or a distributed floating IP.
-func (m *Manager) Join(ctx context.Context, uplink leak.Uplink, opts JoinOptions) (Result, error) {
+func (m *Manager) Join(ctx context.Context, uplink leak.Uplink, opts topology.JoinOptions) (Result, error) {
 	return m.changeBase(ctx, "Join", func(d *planner.Draft) error { return d.Join(uplink, !opts.NoAdvertiseNAT) })
-}
-
-// LeaveOptions change what [Manager.Leave] does.
-type LeaveOptions struct {
-	// PhysicalNetwork, if set, removes only the uplink on that network.
-	PhysicalNetwork string
-	// Force lets a chassis leave though it holds a tenant's gateway.
-	Force bool
 }
 
 // Leave removes the uplinks of a chassis. One that has none is no error. It refuses, with
@@ -85,7 +71,7 @@ type LeaveOptions struct {
 //
 // Stop the chassis's BGP daemon from advertising first. On OVN 25.03.0, a chassis that
 // has a VM keeps its routes after it has left, and drops the traffic that they draw.
-func (m *Manager) Leave(ctx context.Context, chassis string, opts LeaveOptions) (Result, error) {
+func (m *Manager) Leave(ctx context.Context, chassis string, opts topology.LeaveOptions) (Result, error) {
 	return m.changeBase(ctx, "Leave", func(d *planner.Draft) error { return d.Leave(chassis, opts.PhysicalNetwork, opts.Force) })
 }
 

@@ -65,7 +65,7 @@ func (s site) ok(result lifecycle.Result, err error) lifecycle.Result {
 }
 
 func (s site) join(u leak.Uplink) (lifecycle.Result, error) {
-	return s.m.Join(s.Context(), u, lifecycle.JoinOptions{})
+	return s.m.Join(s.Context(), u, topology.JoinOptions{})
 }
 
 // build makes a base with two chassis, and leaks the subnet.
@@ -157,10 +157,10 @@ func TestABaseFromInitToDeinit(t *testing.T) {
 			s.ok(s.join(uplink("c2", 2)))
 			assert.Equal(t, joined, lab.Dump(t, s.nb), "to join again writes nothing")
 
-			s.refuses(leak.ErrInUse, `holds the gateway of router "R"`, func() (lifecycle.Result, error) { return s.m.Leave(ctx, "c1", lifecycle.LeaveOptions{}) })
+			s.refuses(leak.ErrInUse, `holds the gateway of router "R"`, func() (lifecycle.Result, error) { return s.m.Leave(ctx, "c1", topology.LeaveOptions{}) })
 			s.refuses(leak.ErrInUse, "still has 1 leaks", func() (lifecycle.Result, error) { return s.m.Deinit(ctx) })
-			assert.Contains(t, s.warnings(s.m.Leave(ctx, "c2", lifecycle.LeaveOptions{})), leak.ChassisNotJoined)
-			assert.True(t, s.ok(s.m.Leave(ctx, "c2", lifecycle.LeaveOptions{})).Plan.Empty())
+			assert.Contains(t, s.warnings(s.m.Leave(ctx, "c2", topology.LeaveOptions{})), leak.ChassisNotJoined)
+			assert.True(t, s.ok(s.m.Leave(ctx, "c2", topology.LeaveOptions{})).Plan.Empty())
 
 			s.ok(s.m.Disable(ctx, "S"))
 			s.ok(s.m.Deinit(ctx))
@@ -430,7 +430,7 @@ func TestARouterThatIsSomeoneElsesGetsNoBase(t *testing.T) {
 	s.cloud.BGPRouter(mainRouter, "203.0.113.1/24")
 	for _, call := range []func() (lifecycle.Result, error){
 		func() (lifecycle.Result, error) { return s.join(uplink("c1", 1)) },
-		func() (lifecycle.Result, error) { return s.m.Leave(t.Context(), "c1", lifecycle.LeaveOptions{}) },
+		func() (lifecycle.Result, error) { return s.m.Leave(t.Context(), "c1", topology.LeaveOptions{}) },
 		func() (lifecycle.Result, error) {
 			return s.m.EditBase(t.Context(), func(b *topology.Base) { *b = base })
 		},
@@ -455,7 +455,7 @@ func TestNoSessionOutlastsItsPort(t *testing.T) {
 	s := newSite(t, ovnfake.New()).build()
 	sessions := func() int { return len(s.transact(wire.Select(wire.BFD, nil))[0].Rows) }
 	s.transact(wire.Insert(wire.BFD, wire.NewUUID(), ovsdb.Row{"logical_port": mainRouter + "-uplink-c2-fabric", "dst_ip": "198.18.2.2"}))
-	s.ok(s.m.Leave(t.Context(), "c2", lifecycle.LeaveOptions{}))
+	s.ok(s.m.Leave(t.Context(), "c2", topology.LeaveOptions{}))
 	assert.Equal(t, 2, sessions(), "only those of c1")
 
 	s.ok(s.m.Disable(t.Context(), "S"))
@@ -489,7 +489,7 @@ func TestRemovingABaseSparesWhatOthersAddMeanwhile(t *testing.T) {
 	db := ovnfake.New()
 	s := newSite(t, db).build()
 	db.BeforeCommit(func() { s.cloud.Port(mainRouter+"-fabric-c2-fabric", "probe", "198.18.2.5") })
-	s.ok(s.m.Leave(t.Context(), "c2", lifecycle.LeaveOptions{}))
+	s.ok(s.m.Leave(t.Context(), "c2", topology.LeaveOptions{}))
 	s.row(wire.SwitchPort, "probe")
 
 	s.ok(s.m.Disable(t.Context(), "S"))
@@ -503,7 +503,7 @@ func TestTwoJoinsAtOnceBothCount(t *testing.T) {
 	s := newSite(t, db).build()
 	other, err := lifecycle.New(db, lifecycle.Config{})
 	require.NoError(t, err)
-	db.BeforeCommit(func() { s.ok(other.Join(t.Context(), uplink("c3", 3), lifecycle.JoinOptions{})) })
+	db.BeforeCommit(func() { s.ok(other.Join(t.Context(), uplink("c3", 3), topology.JoinOptions{})) })
 	s.ok(s.join(uplink("c4", 4)))
 	assert.Len(t, s.base().Uplinks, 4)
 	assert.Empty(t, s.audit())

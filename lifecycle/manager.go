@@ -82,6 +82,9 @@ type Result struct {
 	Added, Changed, Removed []leak.Leak
 	Refused                 map[string]error // Sync only, by subnet ID
 	Warnings                []Finding
+
+	// OperationResults are those of the operations of [Manager.With], once they have committed.
+	OperationResults []ovsdb.OperationResult
 }
 
 // Both of these are safe to retry.
@@ -120,6 +123,24 @@ func New(nb Transactor, cfg Config) (*Manager, error) {
 
 // DryRun returns a manager that plans as m does, and never writes.
 func (m *Manager) DryRun() *Manager { return &Manager{engine.Carry(engine.Of(m).DryRun())} }
+
+// With returns a manager for one call that writes. That call commits a host's own operations
+// in the same transaction, ahead of its own writes, with the same retries and fence. If it is
+// refused, they are not sent. If one of them fails, it returns a [*topology.OperationError].
+//
+// The call allows for what the operations do to routers, switches and their ports, so
+//
+//	m.With(createSwitch...).Enable(ctx, subnet)
+//	m.With(deleteSwitch...).Disable(ctx, subnet.ID)
+//
+// are each atomic. It follows insertions, and operations that pick a row by _uuid or by name
+// alone. A libovsdb client's Create, and its Where on a model, make such operations.
+//
+// After [ErrOutcomeUnknown] the operations may have committed, so guard an insertion with a
+// wait of your own before you repeat the call.
+func (m *Manager) With(ops ...ovsdb.Operation) *Manager {
+	return &Manager{engine.Carry(engine.Of(m).With(ops))}
+}
 
 func (m *Manager) begin(method string) *engine.Call { return engine.Of(m).Begin(method) }
 

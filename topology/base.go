@@ -29,3 +29,17 @@ type Base struct {
 	// best from its own chassis, so that the connections that VMs open get an answer.
 	AdvertiseNAT bool
 }
+
+// JoinOptions change how a chassis joins.
+type JoinOptions struct {
+	// NoAdvertiseNAT leaves [Base.AdvertiseNAT] as it is.
+	NoAdvertiseNAT bool
+}
+
+// LeaveOptions change how a chassis leaves.
+type LeaveOptions struct {
+	// PhysicalNetwork, if set, removes only the uplink on that network.
+	PhysicalNetwork string
+	// Force lets a chassis leave though it holds a tenant's gateway.
+	Force bool
+}

@@ -4,9 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/ovn-kubernetes/libovsdb/ovsdb"
-
 	"github.com/ovnleak/ovnleak/internal/planner"
+	"github.com/ovnleak/ovnleak/leak"
 )
 
 // Plan is one transaction, and what it means. The zero value changes nothing.
@@ -55,6 +54,14 @@ func (p Plan) String() string {
 	return strings.Join(lines, "\n")
 }
 
-// Operations returns the transaction: guards that fail if the database is not
-// as the plan assumes, then the writes.
-func (p Plan) Operations() []ovsdb.Operation { return planner.Plan(p).Operations() }
+// Added returns the leaks that the plan starts, by ascending subnet ID.
+func (p Plan) Added() []leak.Leak { return planner.Plan(p).Outcome().Added }
+
+// Changed returns the leaks that the plan moves or alters, as they will be.
+func (p Plan) Changed() []leak.Leak { return planner.Plan(p).Outcome().Changed }
+
+// Removed returns the leaks that the plan ends or suspends.
+func (p Plan) Removed() []leak.Leak { return planner.Plan(p).Outcome().Removed }
+
+// Warnings returns what an operator should know about the plan, the worst first.
+func (p Plan) Warnings() []leak.Finding { return planner.Plan(p).Outcome().Warnings }

@@ -13,6 +13,7 @@ import (
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/ovsclient"
+	"github.com/ovnleak/ovnleak/topology"
 )
 
 func init() { commands = append(commands, newChassisCommand) }
@@ -50,7 +51,7 @@ Otherwise the connections that VMs open would get no answer.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	var uplink leak.Uplink
-	var opts lifecycle.JoinOptions
+	var opts topology.JoinOptions
 	f := cmd.Flags()
 	f.StringVar(&uplink.PhysicalNetwork, "physical-network", "", "the link's `NAME` in the chassis's ovn-bridge-mappings (required)")
 	addDecimal(cmd, &uplink.VLAN, "vlan", "the link's VLAN `TAG`")
@@ -94,7 +95,7 @@ withdraws them by itself, within seconds.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	var opts lifecycle.LeaveOptions
+	var opts topology.LeaveOptions
 	cmd.Flags().Func("physical-network", "remove only the uplink on the network of this `NAME`", func(text string) error {
 		opts.PhysicalNetwork = text
 		return leak.ValidateName("it", text) // an unset variable must not mean every uplink

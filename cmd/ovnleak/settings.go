@@ -48,6 +48,7 @@ in a ledger that predates the setting, where it means provider.`,
 		{"providers", providersCell},
 		{"skip_version_check", func(s leak.Settings) cell { return boolCell(s.SkipVersionCheck) }},
 		{"delivery", func(s leak.Settings) cell { return textCell(s.Delivery.String()) }},
+		{"external_ids", externalIDsCell},
 	})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return a.connect(cmd.Context(), func(ctx context.Context, s session) error {
@@ -61,6 +62,15 @@ in a ledger that predates the setting, where it means provider.`,
 		})
 	}
 	return cmd
+}
+
+// externalIDsCell is a JSON object, and for people a line for each.
+func externalIDsCell(s leak.Settings) cell {
+	c := cell{json: maps.Collect(maps.All(s.ExternalIDs))}
+	for _, key := range slices.Sorted(maps.Keys(s.ExternalIDs)) {
+		c.lines = append(c.lines, safe(key+"="+s.ExternalIDs[key]))
+	}
+	return c
 }
 
 // providersCell is a JSON object, and for people what --provider takes.

@@ -11,7 +11,6 @@ import (
 	"github.com/ovnleak/ovnleak/internal/lab"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
-	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/topology"
 )
 
@@ -57,10 +56,10 @@ func BenchmarkJoinedChassis(b *testing.B) {
 		small.time(func() { quarter.Recompute(b) })
 		large.time(func() { full.Recompute(b) })
 		joining.time(func() {
-			_, err := m.Join(b.Context(), extra, lifecycle.JoinOptions{})
+			_, err := m.Join(b.Context(), extra, topology.JoinOptions{})
 			require.NoError(b, err)
 		})
-		_, err := m.Leave(b.Context(), extra.Chassis, lifecycle.LeaveOptions{})
+		_, err := m.Leave(b.Context(), extra.Chassis, topology.LeaveOptions{})
 		require.NoError(b, err)
 		full.Sync(b)
 	}

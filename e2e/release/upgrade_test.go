@@ -15,7 +15,7 @@ import (
 	"github.com/ovnleak/ovnleak/internal/release"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
-	"github.com/ovnleak/ovnleak/lifecycle"
+	"github.com/ovnleak/ovnleak/topology"
 )
 
 // firstRelease is the commit of the release that knows only ledger format 1.
@@ -66,7 +66,7 @@ func TestABaseOfTheFirstReleaseIsAdoptedAndSharedWithIt(t *testing.T) {
 	}}, base.Providers)
 
 	// A replica of that release leaves the uplinks alone, and keeps the declaration.
-	_, err = m.Join(t.Context(), release.SampleBase().Uplinks[0], lifecycle.JoinOptions{})
+	_, err = m.Join(t.Context(), release.SampleBase().Uplinks[0], topology.JoinOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, "no changes\n", run(t, root, env, command, "repair"))
 	run(t, root, env, command, "settings", "set", "--reserved", "192.0.2.0/24")

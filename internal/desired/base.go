@@ -53,6 +53,7 @@ func Public(b ledger.Base) Base {
 type BaseChange struct {
 	Before, After *ledger.Base
 	Text          string // After, as it is stored
+	Labels        diff.Labels
 }
 
 // baseMark is on every row of a base. It has no [ledger.MarkRouter], for which the
@@ -94,6 +95,7 @@ func (w World) LayBase(change BaseChange) (_ *diff.Txn, faults []error) {
 		World: w, BaseChange: change, name: w.Rows.BGPRouter().Name, txn: diff.New(w.Rows, &diff.Facts{}, false),
 		unclaimed: map[identity][]*nb.Row{}, claimed: map[identity]bool{},
 	}
+	l.txn.Labels = change.Labels
 	for _, row := range w.Rows.BaseRows() {
 		l.unclaimed[identify(row)] = append(l.unclaimed[identify(row)], row)
 	}

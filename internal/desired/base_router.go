@@ -54,6 +54,7 @@ func (l *layer) router() error {
 	l.routerUUID = router.UUID()
 	delete(l.unclaimed, identify(router))
 	l.txn.Facts.Includes(router, "external_ids", baseMark)
+	l.txn.Relabel(router, "")
 
 	var stale []string
 	for _, key := range []string{optVRF, nb.OptTunnelKey} {

@@ -58,10 +58,15 @@ type Edit struct {
 	Step        Step // zero if an operator need not hear of it
 }
 
+// Labels are external IDs that a host wants on all of our rows.
+type Labels struct{ Old, New nb.Value }
+
 // Txn gathers a transaction.
 type Txn struct {
 	// Facts become its guards.
 	Facts *Facts
+	// Labels go on each row of a group.
+	Labels Labels
 
 	rows         *nb.Snapshot
 	guardEachRow bool
@@ -92,6 +97,7 @@ func (t *Txn) Converge(groups ...Group) {
 			}
 			t.keep(surplus[i], want)
 			t.mendNotes(g, surplus[i], want.Notes)
+			t.Relabel(surplus[i], g.Subnet)
 			surplus = slices.Delete(surplus, i, i+1)
 		}
 		for _, have := range surplus {
@@ -180,6 +186,20 @@ func (t *Txn) mendNotes(g Group, have *nb.Row, notes nb.Value) {
 	t.Edit(e)
 }
 
+// Relabel gives a row the new labels in place of the old.
+func (t *Txn) Relabel(row *nb.Row, subnetID string) {
+	have := row.Get("external_ids")
+	switch {
+	case len(t.Labels.Old)+len(t.Labels.New) == 0:
+	case slices.Equal(have.Edited(t.Labels.Old, t.Labels.New), have):
+	case slices.Equal(t.Labels.Old, t.Labels.New):
+		t.Say(Step{Action: Change, Subnet: subnetID, Object: Phrase("the host's external IDs on %v", row), Damage: Outdated})
+		fallthrough
+	default:
+		t.Edit(Edit{Row: row, Column: "external_ids", Remove: t.Labels.Old, Add: t.Labels.New})
+	}
+}
+
 // remove deletes a row, by dropping the references to it if it needs any.
 func (t *Txn) remove(row *nb.Row, mark nb.Value) {
 	if t.Facts.Unchanged(row); len(mark) > 0 {
@@ -194,8 +214,8 @@ func (t *Txn) remove(row *nb.Row, mark nb.Value) {
 
 func (t *Txn) insert(want Row) *nb.Row {
 	row := nb.NewRow(want.Table, cmp.Or(want.UUID, wire.NewUUID()), want.Columns)
-	if len(want.Notes) > 0 {
-		row = row.With("external_ids", row.Get("external_ids").Edited(nil, want.Notes))
+	if marks := row.Get("external_ids"); len(marks) > 0 { // as all but a Gateway_Chassis have
+		row = row.With("external_ids", marks.Edited(nil, want.Notes).Edited(nil, t.Labels.New))
 	}
 	t.inserted = append(t.inserted, row)
 	for _, child := range want.Children {

@@ -134,9 +134,9 @@ func (f *Facts) Guards() []ovsdb.Operation {
 	return guards
 }
 
-// rewind restates the facts as they must be before a change to some rows. What that
+// Rewind restates the facts as they must be before a change to some rows. What that
 // change itself brings about needs no guard.
-func (f *Facts) rewind(before *nb.Snapshot, change map[string]*nb.Row) {
+func (f *Facts) Rewind(before *nb.Snapshot, change map[string]*nb.Row) {
 	f.rows = slices.DeleteFunc(f.rows, func(facts *rowFacts) bool {
 		if _, changed := change[facts.row.UUID()]; !changed {
 			return false

@@ -96,7 +96,7 @@ func (t *Txn) PlanAfter(before *nb.Snapshot, earlier Plan) Plan {
 			edits = append(edits, wire.Mutate(holder.Table, wire.Includes(holder.Column, ref), wire.Remove(holder.Column, ref)))
 		}
 	}
-	t.Facts.rewind(before, earlier.Change)
+	t.Facts.Rewind(before, earlier.Change)
 	plan.Guards, plan.FreeNames = slices.Concat(earlier.Guards, t.Facts.Guards()), free.Guards()
 	plan.Writes = slices.Concat(earlier.Writes, plan.Writes, edits)
 	for uuid, row := range earlier.Change {

@@ -14,6 +14,7 @@ import (
 	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/topology"
 )
 
 // Call is one method call, and all of its I/O.
@@ -22,6 +23,8 @@ type Call struct {
 	Report
 	started time.Time
 	place   string // the value of our key in the ledger's queue, once we have joined it
+
+	hostResults []ovsdb.OperationResult // of the host's operations, once they have committed
 }
 
 // Begin starts a call of a method.
@@ -87,6 +90,9 @@ func (c *Call) commit(ctx context.Context, plan planner.Plan, guards []ovsdb.Ope
 			c.cache.Store(next)
 		}
 	}
+	if len(c.hostOps) > 0 && !c.Live() { // Notify takes the host's changes for ours, and they may concern other leaks
+		c.listeners.tell(planner.Concern{All: true})
+	}
 	// Save before the caller hears that a leak has ended. A loop reports any failure.
 	_ = c.keeper.flush(ctx, c.cfg.Logger)
 	return next, nil
@@ -107,12 +113,18 @@ func (c *Call) write(ctx context.Context, plan planner.Plan, guards ...ovsdb.Ope
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	_, err = c.send(ctx, ops)
+	results, err := c.send(ctx, ops)
+	results = results[min(len(guards), len(results)):]
 	var rejected *wire.OpError
-	switch {
+	var hosts *topology.OperationError
+	switch ownGuards, _, hostOps := plan.Split(); {
 	case err == nil:
-		c.Wrote = true
+		if c.Wrote = true; hostOps > 0 {
+			c.hostResults = results[len(ownGuards):][:hostOps]
+		}
 		return nil
+	case errors.As(topology.Plan(plan).Check(results), &hosts):
+		return hosts
 	case errors.Is(err, errStale):
 		return err
 	case errors.As(err, &rejected) && rejected.Index < len(ops):

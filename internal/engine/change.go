@@ -86,8 +86,14 @@ func (e Engine) Change(ctx context.Context, method string, manner Manner, want W
 	if e.Live() {
 		losses = -freeLosses
 	}
-	for {
+	for violations := 0; ; {
 		plan, after, err := c.attempt(ctx, cached, manner, want)
+		// Our own writes break a constraint only when they lose a race, which new rows then show.
+		if broken := (*wire.OpError)(nil); len(e.hostOps) > 0 && errors.Is(err, errStale) && errors.As(err, &broken) {
+			if violations++; violations == 2 {
+				return Result{}, nil, &topology.OperationError{Index: -1, Code: broken.Err, Details: broken.Details}
+			}
+		}
 		switch {
 		case err == nil:
 			return c.result(ctx, plan), after, nil
@@ -132,6 +138,7 @@ func (c *Call) attempt(ctx context.Context, cached *planner.State, manner Manner
 		return plan, nil, err
 	}
 	draft := state.Draft(c.cfg.Owner, time.Now())
+	draft.After(c.hostOps)
 	if !c.dryRun && !c.fenced && manner != InLoop && manner != OfBase {
 		draft.Fence()
 	}
@@ -196,7 +203,7 @@ func (e Engine) Init(ctx context.Context, base ledger.Base) (result Result, err 
 	if err = base.Validate(); err == nil {
 		rows, err = c.snapshot(ctx, []ovsdb.Operation{nb.SelectNamed(wire.Router, e.cfg.Router)})
 	}
-	if err != nil || len(rows.Named(wire.Router, e.cfg.Router)) > 0 {
+	if err != nil || len(rows.Named(wire.Router, e.cfg.Router)) > 0 && len(e.hostOps) == 0 {
 		c.End(&err)
 		return Result{}, err
 	}
@@ -250,5 +257,5 @@ func (c *Call) result(ctx context.Context, plan planner.Plan) Result {
 		c.cfg.Logger.InfoContext(ctx, "committed", "method", c.Method,
 			"added", len(o.Added), "changed", len(o.Changed), "removed", len(o.Removed))
 	}
-	return Result{Plan: topology.Plan(plan), Added: o.Added, Changed: o.Changed, Removed: o.Removed, Warnings: o.Warnings}
+	return Result{Plan: topology.Plan(plan), Added: o.Added, Changed: o.Changed, Removed: o.Removed, Warnings: o.Warnings, OperationResults: c.hostResults}
 }

@@ -14,6 +14,7 @@ package engine
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -51,6 +52,7 @@ type Result struct {
 	Added, Changed, Removed []leak.Leak
 	Refused                 map[string]error
 	Warnings                []leak.Finding
+	OperationResults        []ovsdb.OperationResult
 }
 
 // Package lifecycle exports and describes these.
@@ -67,7 +69,8 @@ func (f *failure) Reason() string { return f.reason }
 // Engine manages the leaks of one BGP router. It is safe for concurrent use.
 type Engine struct {
 	*shared
-	dryRun bool
+	dryRun  bool
+	hostOps []ovsdb.Operation // a host's own, for each change to commit
 }
 
 // shared is what an engine has in common with its dry runs.
@@ -95,7 +98,12 @@ func New(db live.Transactor, cfg Config) Engine {
 }
 
 // DryRun returns an engine that plans as e does, and never writes.
-func (e Engine) DryRun() Engine { return Engine{e.shared, true} }
+func (e Engine) DryRun() Engine { return Engine{e.shared, true, e.hostOps} }
+
+// With returns an engine that commits a host's operations along with each change.
+func (e Engine) With(ops []ovsdb.Operation) Engine {
+	return Engine{e.shared, e.dryRun, slices.Concat(e.hostOps, ops)}
+}
 
 // Config returns the configuration.
 func (e Engine) Config() Config { return e.cfg }

@@ -20,6 +20,9 @@ type Pass[T any] func(context.Context, planner.Concern) (result T, waiting bool,
 // Run makes passes until ctx is done, and returns its error. Meanwhile e follows the
 // database if it can, and keeps a copy of the ledger. Run sets the loop's Pass and Changed.
 func Run[T any](ctx context.Context, e Engine, loop pace.Loop[T], pass Pass[T]) error {
+	if len(e.hostOps) > 0 {
+		return &leak.Error{Cause: leak.ErrBadInput, Problem: "a loop would commit the operations of With at every pass", Remedy: "run it on the manager itself"}
+	}
 	defer e.keeper.start()()
 	defer e.Follow(live.VMAddresses)()
 	l := e.listeners.add()

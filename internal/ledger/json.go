@@ -105,11 +105,12 @@ type settings struct {
 	Providers             map[string][]netip.Prefix `json:"providers"`
 	SkipVersionCheck      bool                      `json:"skip_version_check"`
 	Delivery              leak.Delivery             `json:"delivery,omitempty"`
+	ExternalIDs           map[string]string         `json:"external_ids,omitempty"`
 }
 
 // EncodeSettings returns the stored form of s. It keeps the unknown fields of previous.
 func EncodeSettings(s leak.Settings, previous string) string {
-	return encode(settings(s), previous, "delivery")
+	return encode(settings(s), previous, "delivery", "external_ids")
 }
 
 // DecodeSettings reads stored settings.

@@ -50,7 +50,7 @@ func (d *Draft) Rebased() *State { return d.before }
 // lay plans the first stage, and moves the draft onto the rows that follow from it. It
 // returns a fault for each part that it had to leave out. A draft lays at most once.
 func (d *Draft) lay(before, after *ledger.Base) (faults []error) {
-	change := desired.BaseChange{Before: before, After: after}
+	change := desired.BaseChange{Before: before, After: after, Labels: d.labels}
 	if after != nil {
 		change.Text = d.next.declaredText
 		if after != d.next.declared {
@@ -65,8 +65,8 @@ func (d *Draft) lay(before, after *ledger.Base) (faults []error) {
 	if router := d.before.rows.BGPRouter().Row; after == nil && d.before.rows.InBase(router) {
 		txn.Facts.Unchanged(router, routerChildren...)
 	}
-	d.first, d.unlaid = txn.Plan(), d.before.rows
-	rows := d.before.rows.With(d.first.Change)
+	d.earlier = txn.PlanAfter(d.original, d.earlier)
+	rows := d.original.With(d.earlier.Change)
 	d.before, d.next.rows = d.before.WithRows(rows), rows
 	for _, s := range []*State{d.before, d.next} {
 		s.domain.BGPRouter = s.World().AdmissionView()
@@ -227,6 +227,11 @@ func (d *Draft) ApplyWithBase(base *ledger.Base, edit func(*leak.Settings), subn
 		return d.Apply(edit, subnets)
 	}
 	before := d.next.clone()
+	if edit != nil {
+		settings := before.domain.Settings.Clone()
+		edit(&settings)
+		d.label(settings)
+	}
 	if err := d.declare(*base, false); err != nil {
 		return err
 	}

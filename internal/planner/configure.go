@@ -18,7 +18,6 @@ import (
 // Configure changes the settings, and the leaks' rows to suit. It refuses
 // settings that would break a leak, and rebuilds a lost ledger.
 func (d *Draft) Configure(edit func(*leak.Settings)) error {
-	d.RestoreBase()
 	before, err := d.changeSettings(edit)
 	if err != nil || before == nil {
 		return err
@@ -29,13 +28,13 @@ func (d *Draft) Configure(edit func(*leak.Settings)) error {
 // Apply makes these the leaks of the draft's owner, all or nothing, under the
 // settings as edit leaves them. With a nil edit, the stored ones must be known.
 func (d *Draft) Apply(edit func(*leak.Settings), subnets []leak.Subnet) error {
-	d.RestoreBase()
 	subnets, err := d.removeOthersThan(subnets)
 	if err != nil {
 		return err
 	}
 	var before *leak.Domain
 	if edit == nil {
+		d.RestoreBase()
 		err = d.next.settingsKnown()
 	} else {
 		before, err = d.changeSettings(edit)
@@ -77,13 +76,15 @@ func (d *Draft) changeSettings(edit func(*leak.Settings)) (before *leak.Domain, 
 	if err := next.canConfigure(); err != nil {
 		return nil, err
 	}
-	before = next.domain.Clone()
-	settings := before.Settings.Clone()
+	settings := next.domain.Settings.Clone()
 	edit(&settings)
-	settings.Delivery = cmp.Or(settings.Delivery, before.Settings.Delivery)
+	settings.Delivery = cmp.Or(settings.Delivery, next.domain.Settings.Delivery)
 	if err := settings.Validate(); err != nil {
 		return nil, err
 	}
+	d.label(settings)
+	d.RestoreBase()
+	before = next.domain.Clone()
 	if next.ledgerRow() == nil && !next.lost && settings.Advertise != leak.External {
 		if err := next.routerFault(); err != nil {
 			return nil, err // so that a mistyped name makes no ledger
@@ -193,6 +194,9 @@ func canonical(s leak.Settings) leak.Settings {
 	tidy := func(list []netip.Prefix) []netip.Prefix {
 		return slices.Compact(slices.SortedFunc(slices.Values(list), wire.ComparePrefixes))
 	}
+	if len(s.ExternalIDs) == 0 {
+		s.ExternalIDs = nil
+	}
 	providers := s.Providers
 	s.Reserved, s.Providers = tidy(s.Reserved), nil
 	for port, addrs := range providers {
@@ -224,6 +228,7 @@ func describe(s leak.Settings) string {
 	for _, port := range slices.Sorted(maps.Keys(s.Providers)) {
 		parts = append(parts, fmt.Sprintf("provider %q %v", port, s.Providers[port]))
 	}
+	addIf(len(s.ExternalIDs) > 0, fmt.Sprintf("external IDs %q", slices.Sorted(maps.Keys(s.ExternalIDs))))
 	addIf(s.WholeNetworksOnly, "whole networks only")
 	addIf(s.DiscardWithoutGateway, "discard without gateway")
 	addIf(s.SkipVersionCheck, "skip version check")

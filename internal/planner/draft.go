@@ -25,15 +25,26 @@ type Draft struct {
 	fence       bool
 	warnings    finding.List
 
-	laid   bool         // the base has been laid
-	first  diff.Plan    // the stage that does so, unless it has nothing to do
-	unlaid *nb.Snapshot // the rows that first was made from
+	// Up to two stages come before the leaks' rows: a host's operations, and the base.
+	earlier  diff.Plan    // what they do
+	original *nb.Snapshot // the rows before them
+	hostOps  int          // how many of earlier's writes are the host's
+	laid     bool         // the base has been laid
+
+	labels diff.Labels // the host's external IDs for our rows
 }
 
 // Draft starts a change, whose new leaks belong to owner. now dates the leaks that it
 // suspends, and expires old ones.
 func (s *State) Draft(owner string, now time.Time) *Draft {
-	return &Draft{before: s, next: s.clone(), owner: owner, now: now, touched: map[string]bool{}, foundByName: map[string]bool{}}
+	d := &Draft{before: s, next: s.clone(), original: s.rows, owner: owner, now: now, touched: map[string]bool{}, foundByName: map[string]bool{}}
+	d.label(s.domain.Settings)
+	return d
+}
+
+// label has our rows carry the external IDs of some settings, in place of the stored ones.
+func (d *Draft) label(settings leak.Settings) {
+	d.labels = diff.Labels{Old: nb.Map(d.before.domain.Settings.ExternalIDs), New: nb.Map(settings.ExternalIDs)}
 }
 
 // Fence makes the plan replace the ledger's revision even if it changes

@@ -21,6 +21,7 @@ const MaxNarrow = 32
 // Plan is one transaction, and what it means. The zero value changes nothing.
 type Plan struct {
 	txn      diff.Plan
+	hostOps  int         // how many of its first writes are a host's
 	rechecks *diff.Facts // nil unless guards can vouch for a state that was not just read
 	outcome  Outcome
 	scope    desired.Scope
@@ -52,6 +53,7 @@ func (d *Draft) Plan() Plan {
 	d.warnOfHandoffs(scope.Subnets)
 
 	w := ledgerWriter{Draft: d, txn: diff.New(d.before.rows, &want.Facts, !scope.Wide), keys: map[string]string{}}
+	w.txn.Labels = d.labels
 	w.txn.Converge(want.Ports...)
 	w.storeRecords(ids)
 	w.txn.Converge(want.Routes...)
@@ -60,10 +62,11 @@ func (d *Draft) Plan() Plan {
 	w.txn.Edit(want.Edits...)
 	w.finish(want.Added)
 
-	plan := Plan{txn: w.txn.PlanAfter(d.unlaid, d.first), outcome: w.outcome, next: d.next, scope: scope, repairs: d.repairing}
+	plan := Plan{txn: w.txn.PlanAfter(d.original, d.earlier), hostOps: d.hostOps, outcome: w.outcome, next: d.next, scope: scope, repairs: d.repairing}
 	plan.txn.Steps = w.withSettingsStep(plan.txn.Steps)
 	plan.outcome.Warnings = append(d.warnings, want.Warnings...).Sorted()
 	if !scope.Wide && !want.NeedsFreshRows && d.before.ledgerRow() != nil && d.before.admitting() == nil {
+		want.Rechecks.Rewind(d.original, d.earlier.Change)
 		plan.rechecks = &want.Rechecks
 	}
 	return plan

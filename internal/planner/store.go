@@ -149,7 +149,7 @@ func (w *ledgerWriter) finish(added ledger.Additions) {
 
 	// A fence alone creates no ledger for a router that does not exist.
 	fences := w.fence && (row != nil || w.before.rows.BGPRouter().Row != nil)
-	writes := w.txn.Writes() || len(w.first.Writes)+len(w.keys)+len(w.dropped) > 0
+	writes := w.txn.Writes() || len(w.earlier.Writes)-w.hostOps+len(w.keys)+len(w.dropped) > 0
 	if adopts := w.before.restored && w.repairing; !fences && !adopts && !writes {
 		return
 	}

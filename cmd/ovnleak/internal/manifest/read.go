@@ -84,6 +84,15 @@ func (f *File) readSettings(key string, n *yaml.Node) error {
 			s.Reserved = append(s.Reserved, p)
 			return leak.Settings{Reserved: []netip.Prefix{p}}.Validate()
 		}))),
+		"external_ids": optional(mapping(func(key string) (reader, error) {
+			return scalar(func(_, value string) error {
+				if s.ExternalIDs == nil {
+					s.ExternalIDs = map[string]string{}
+				}
+				s.ExternalIDs[key] = value
+				return leak.Settings{ExternalIDs: s.ExternalIDs}.Validate()
+			}), nil
+		})),
 		"providers": optional(mapping(func(port string) (reader, error) {
 			return list(prefix(func(p netip.Prefix) error {
 				if s.Providers == nil {

@@ -28,6 +28,7 @@ type (
 		DiscardWithoutGateway bool                `json:"discard_without_gateway" yaml:"discard_without_gateway"`
 		Providers             map[string][]string `json:"providers" yaml:"providers"`
 		SkipVersionCheck      bool                `json:"skip_version_check" yaml:"skip_version_check"`
+		ExternalIDs           map[string]string   `json:"external_ids,omitempty" yaml:"external_ids,omitempty"`
 	}
 	entryForm struct {
 		Subnet      string `json:"subnet" yaml:"subnet"`
@@ -76,6 +77,7 @@ func (f File) form() fileForm {
 		form.Settings = &settingsForm{
 			Advertise: s.Advertise.String(), Delivery: s.Delivery.String(), Reserved: texts(s.Reserved), Providers: map[string][]string{},
 			WholeNetworksOnly: s.WholeNetworksOnly, DiscardWithoutGateway: s.DiscardWithoutGateway, SkipVersionCheck: s.SkipVersionCheck,
+			ExternalIDs: s.ExternalIDs,
 		}
 		for port, addrs := range s.Providers {
 			form.Settings.Providers[port] = texts(addrs)
