@@ -48,3 +48,22 @@ func (n *Neutron) Wire(t testing.TB, node *Node, bridge string, number int) (nic
 	n.leaf.AddAddress(t, leafs, fmt.Sprintf("2001:db8:f%d::1/64", number))
 	return nic
 }
+
+// JoinProviderNetwork makes the provider network a real one: it joins all nodes, and the leaf
+// is the tenants' default gateway on it. It returns another machine there, at 203.0.113.2.
+func (n *Neutron) JoinProviderNetwork(t testing.TB) *lab.Namespace {
+	t.Helper()
+	n.leaf.IP(t, "link add name provider up type bridge mcast_snooping 0")
+	for _, address := range Provider.OnLink() {
+		n.leaf.AddAddress(t, "provider", address)
+	}
+	for _, node := range n.Nodes {
+		node.Cable(t, physnet, n.leaf, node.Name)
+		n.leaf.IP(t, "link set %s master provider", node.Name)
+	}
+	machine := lab.NewNamespace(t)
+	machine.Connect(t, "eth0", n.leaf, "machine")
+	machine.AddAddress(t, "eth0", "203.0.113.2/24")
+	n.leaf.IP(t, "link set machine master provider")
+	return machine
+}

@@ -162,6 +162,24 @@ func TestReleasedFormatsAreStillWritten(t *testing.T) {
 	})
 }
 
+func TestAReleasedLedgerInExternalModeOpensWhole(t *testing.T) {
+	settings := leak.Settings{Advertise: leak.External, ExternalIDs: map[string]string{"vendor": "host"}}
+	want, today := release.SampleLeaks()[1], ovnfake.NewEmpty()
+	want.Provider = ""
+	ovnfake.NewCloud(t, today).Switch(want.Switch)
+	_, err := manager(t, today, want.Owner).Apply(t.Context(), settings, []leak.Subnet{want.Subnet()})
+	require.NoError(t, err)
+
+	stored := operations(t, samples.File(t, "ledger-v2-external.json", inserts(t, today)))
+	m := manager(t, lab.Start(t, lab.Options{Load: stored, NoNorthd: true}).Client(t), "")
+	gotSettings, err := m.Settings(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, settings, gotSettings)
+	leaks, err := m.Leaks(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, []leak.Leak{want}, leaks)
+}
+
 func TestReleasedLedgersOpenWhole(t *testing.T) {
 	eachSample(t, func(t *testing.T, f format, mode leak.Advertise, name string) {
 		text := samples.Glob(t, name)[name]

@@ -30,7 +30,6 @@ import (
 type controller struct {
 	client     client.Client // reads from the cache
 	live       client.Reader // reads from the API server, which decides what is leaked
-	nb         streamer
 	leaks      *lifecycle.Manager
 	syncPeriod time.Duration
 
@@ -48,7 +47,6 @@ func (c *controller) addTo(mgr manager.Manager) error {
 	}
 	return errors.Join(
 		mgr.Add(manager.RunnableFunc(c.run)),
-		mgr.Add(manager.RunnableFunc(c.watchDisabledRouters)),
 		builder.ControllerManagedBy(mgr).
 			For(&LeakedSubnet{}).
 			Watches(&LeakedSubnet{}, handler.EnqueueRequestsFromMapFunc(startPass), builder.WithPredicates(intentChanged)).

@@ -73,7 +73,7 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c := &controller{client: mgr.GetClient(), live: mgr.GetAPIReader(), nb: nb, leaks: leaks, syncPeriod: *syncPeriod}
+	c := &controller{client: mgr.GetClient(), live: mgr.GetAPIReader(), leaks: leaks, syncPeriod: *syncPeriod}
 	if err := c.addTo(mgr); err != nil {
 		return err
 	}

@@ -165,7 +165,7 @@ func (r *rig) start() {
 	leaks, err := lifecycle.New(r.nb, lifecycle.Config{Owner: owner})
 	require.NoError(r.t, err)
 	api := interceptor.NewClient(r.api, r.faults)
-	c := &controller{client: api, live: api, nb: r.nb, leaks: leaks, syncPeriod: syncPeriod}
+	c := &controller{client: api, live: api, leaks: leaks, syncPeriod: syncPeriod}
 	require.NoError(r.t, c.addTo(mgr))
 	stopped := make(chan error)
 	go func() { stopped <- mgr.Start(ctx) }()

@@ -3,10 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
-	"iter"
 	"time"
 
-	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 
 	"github.com/ovnleak/ovnleak/leak"
@@ -89,23 +87,4 @@ func (c *controller) inspect(ctx context.Context, last decisions, passErr error)
 		}
 	}
 	return r
-}
-
-// streamer is an ovsclient.Conn, or in tests an ovnfake.DB.
-type streamer interface {
-	Stream(context.Context, []ovsdb.Operation, func(whole bool, changes iter.Seq[ovsdb.TableUpdates2])) error
-}
-
-// watchDisabledRouters starts a pass when a router is disabled or enabled. That stops
-// or starts a leak's traffic, but leaves no row to repair, so Run does not wake for it.
-func (c *controller) watchDisabledRouters(ctx context.Context) error {
-	disabled := []ovsdb.Operation{{
-		Op: ovsdb.OperationSelect, Table: "Logical_Router", Columns: []string{"enabled"},
-		Where: []ovsdb.Condition{ovsdb.NewCondition("enabled", ovsdb.ConditionEqual, false)},
-	}}
-	err := c.nb.Stream(ctx, disabled, func(bool, iter.Seq[ovsdb.TableUpdates2]) { offer(c.wake, struct{}{}) })
-	if ctx.Err() != nil {
-		return nil
-	}
-	return err
 }

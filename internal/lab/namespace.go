@@ -75,6 +75,12 @@ func (n *Namespace) IP(t testing.TB, format string, args ...any) string {
 	return n.box.run(t, "ip", strings.Fields(fmt.Sprintf(format, args...))...)
 }
 
+// Daemon starts a program inside n, by its absolute path. It must run until the test ends.
+func (n *Namespace) Daemon(t testing.TB, name, path string, args ...string) {
+	t.Helper()
+	n.box.daemon(t, name, path, args...)
+}
+
 // AddAddress gives an interface an address, such as "192.0.2.1/24", which a
 // socket can bind at once.
 func (n *Namespace) AddAddress(t testing.TB, device, address string) {

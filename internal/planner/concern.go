@@ -58,7 +58,7 @@ func Concerned(before, after *State, changes []nb.Change) Concern {
 					now.row(after.rows.Row(child))
 				}
 			}
-			if c.In("name") || c.In("options") || c.Old == nil || c.New == nil {
+			if c.In("name") || c.In("options") || c.In("enabled") || c.Old == nil || c.New == nil {
 				old.row(c.Old)
 				now.row(c.New)
 			}
