@@ -18,17 +18,18 @@ const (
 	gobgp  = "github.com/osrg/gobgp/v4"
 	netipx = "go4.org/netipx"
 
-	wire    = module + "internal/wire"
-	pace    = module + "internal/pace"
-	ledger  = module + "internal/ledger"
-	finding = module + "internal/finding"
-	nb      = module + "internal/nb"
-	diff    = module + "internal/diff"
-	desired = module + "internal/desired"
-	planner = module + "internal/planner"
-	audit   = module + "internal/audit"
-	live    = module + "internal/live"
-	engine  = module + "internal/engine"
+	wire     = module + "internal/wire"
+	pace     = module + "internal/pace"
+	ledger   = module + "internal/ledger"
+	finding  = module + "internal/finding"
+	nb       = module + "internal/nb"
+	diff     = module + "internal/diff"
+	desired  = module + "internal/desired"
+	planner  = module + "internal/planner"
+	audit    = module + "internal/audit"
+	discover = module + "internal/discover"
+	live     = module + "internal/live"
+	engine   = module + "internal/engine"
 )
 
 // core lists the packages that every host links, and what each may import
@@ -37,25 +38,26 @@ var core = map[string][]string{
 	"overlap":   {netipx},
 	"leak":      {module + "overlap", btree},
 	"topology":  {module + "leak", ovsdb, wire, ledger, nb, desired, planner},
-	"lifecycle": {module + "leak", module + "topology", ovsdb, pace, ledger, finding, desired, planner, audit, engine},
+	"lifecycle": {module + "leak", module + "topology", ovsdb, pace, ledger, finding, desired, planner, audit, discover, engine},
 	"ovnfake":   {ovsdb}, // none of ours: it is an independent witness
 
-	"internal/engine":  {module + "leak", module + "topology", ovsdb, wire, pace, ledger, nb, desired, planner, live},
-	"internal/live":    {ovsdb, nb},
-	"internal/pace":    {},
-	"internal/audit":   {module + "leak", netipx, ovsdb, wire, ledger, finding, nb, diff, desired, planner},
-	"internal/planner": {module + "leak", btree, ovsdb, wire, ledger, finding, nb, diff, desired},
-	"internal/desired": {module + "leak", btree, ovsdb, wire, ledger, finding, nb, diff},
-	"internal/diff":    {ovsdb, wire, nb},
-	"internal/nb":      {module + "leak", btree, ovsdb, wire, ledger},
-	"internal/finding": {module + "leak"},
-	"internal/ledger":  {module + "leak", ovsdb},
-	"internal/wire":    {ovsdb},
+	"internal/engine":   {module + "leak", module + "topology", ovsdb, wire, pace, ledger, nb, desired, planner, live},
+	"internal/live":     {ovsdb, nb},
+	"internal/pace":     {},
+	"internal/audit":    {module + "leak", netipx, ovsdb, wire, ledger, finding, nb, diff, desired, planner},
+	"internal/discover": {module + "leak", wire, ledger, finding, nb, planner},
+	"internal/planner":  {module + "leak", btree, ovsdb, wire, ledger, finding, nb, diff, desired},
+	"internal/desired":  {module + "leak", btree, ovsdb, wire, ledger, finding, nb, diff},
+	"internal/diff":     {ovsdb, wire, nb},
+	"internal/nb":       {module + "leak", btree, ovsdb, wire, ledger},
+	"internal/finding":  {module + "leak"},
+	"internal/ledger":   {module + "leak", ovsdb},
+	"internal/wire":     {ovsdb},
 }
 
 // optional lists the packages that a host can do without.
 var optional = map[string][]string{
-	"neutron": {module + "leak", module + "lifecycle", ovsdb, wire, pace, ledger, finding, nb, planner, live, engine},
+	"neutron": {module + "leak", module + "lifecycle", ovsdb, wire, pace, ledger, finding, nb, planner, discover, live, engine},
 	"evpn":    {ovsdb, wire},
 	"speaker": {module + "evpn", module + "neutron", module + "lifecycle", wire, pace, nb, live, gobgp},
 	"restapi": {module + "leak", module + "lifecycle"},

@@ -41,6 +41,8 @@ const (
 	PortNotAdvertised Code = "PortNotAdvertised" // OVN knows no address of a port on a linked switch
 	SNAT              Code = "SNAT"              // outbound connections show the router's address
 	ForeignRoute      Code = "ForeignRoute"      // prefixes mode also advertises someone else's route
+	RoutedPrefix      Code = "RoutedPrefix"      // hosts mode advertises nothing of a prefix that is routed to a workload
+	ReplyRerouted     Code = "ReplyRerouted"     // a policy sends a subnet's replies somewhere other than its gateway
 
 	Suspended Code = "Suspended" // a leak's switch or router vanished, and its record is kept for seven days
 

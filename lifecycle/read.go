@@ -95,5 +95,9 @@ func (m *Manager) Audit(ctx context.Context) (_ []Finding, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return audit.Findings(state, time.Now()), nil
+	details, err := c.ReadInRounds(ctx, audit.Details(state))
+	if err != nil {
+		return nil, err
+	}
+	return audit.Findings(state, details, time.Now()), nil
 }

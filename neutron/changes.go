@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ovnleak/ovnleak/internal/discover"
 	"github.com/ovnleak/ovnleak/internal/engine"
 	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/nb"
@@ -16,7 +17,7 @@ import (
 
 // concerned returns the records that a pass must look at: active ones, and suspended
 // ones, along with those whose switch has only just been replaced.
-// Leaks of switches that are not Neutron's are some other host's business.
+// Leaks of switches that are not Neutron's are left to [discover.Follow], or to their host.
 func concerned(state *planner.State, concern planner.Concern) (active, suspended []ledger.Record) {
 	if concern.All {
 		for l := range state.Domain().All() {
@@ -69,6 +70,7 @@ func (f *Follower) intent(ctx context.Context, state *planner.State, concern pla
 			refusal = cmp.Or(refusal, cloud.follow(d, r, routersOf(rows, r.Leak), moved))
 		}
 		cloud.resume(d, suspended)
+		refusal = cmp.Or(refusal, discover.Follow(d, state, concern, engine.Of(f.m).Config().Owner))
 		return d.RepairAfter(refusal, concern)
 	}}, err
 }
@@ -105,7 +107,7 @@ func (c *Cloud) follow(d *planner.Draft, r ledger.Record, routers []*nb.Row, mov
 		return nil
 	}
 	moved[l.RouterID] = true
-	return d.SetGateways(func(other leak.Leak) bool { return other.RouterID == l.RouterID }, gateways)
+	return d.SetGateways(func(other leak.Leak) bool { return other.RouterID == l.RouterID && !discover.Made(other) }, gateways)
 }
 
 // resume drafts the return of the suspended leaks whose subnet, CIDR, network and router

@@ -46,6 +46,10 @@ type Pass struct {
 // It suspends a leak whose router or network has vanished, and resumes it if the same
 // subnet, CIDR, network and router are all back within seven days.
 //
+// It also follows the gateways of leaks that have the IDs which [lifecycle.Manager.Discover]
+// gives. Of those, it suspends its manager's own while their router does not lead to their
+// switch. Any other host's leak only has its rows repaired.
+//
 // It sees states, not history, so it misses an interface that is removed and
 // added again between two passes. That leak stays.
 type Follower struct {

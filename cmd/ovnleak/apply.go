@@ -14,7 +14,6 @@ import (
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
-	"github.com/ovnleak/ovnleak/neutron"
 )
 
 func init() { commands = append(commands, newApplyCommand) }
@@ -113,11 +112,11 @@ func readManifest(path string, stdin io.Reader) (manifest.File, error) {
 
 // apply prints the entries that are refused, whether or not the rest are applied.
 func (a *app) apply(ctx context.Context, s session, file manifest.File, partial bool) (outcome manifest.Outcome, _ error) {
-	subnets, err := neutron.Read(ctx, s.nb)
+	state, err := s.state(ctx)
 	if err != nil {
 		return outcome, err
 	}
-	state, err := s.state(ctx)
+	subnets, undecided, err := inventory.ReadCloud(ctx, s.nb, state)
 	if err != nil {
 		return outcome, err
 	}
@@ -125,7 +124,10 @@ func (a *app) apply(ctx context.Context, s session, file manifest.File, partial 
 	if err != nil {
 		return outcome, err
 	}
-	cloud := manifest.Cloud{Owner: a.owner, Leaks: leaks, Suspended: planner.LeaksOf(state.Dormant()), Candidates: inventory.Candidates(subnets, leaks)}
+	cloud := manifest.Cloud{
+		Owner: a.owner, Leaks: leaks, Suspended: planner.LeaksOf(state.Dormant()),
+		Candidates: inventory.Candidates(subnets, leaks), Undecided: undecided,
+	}
 	if partial {
 		outcome, err = file.ApplyPartial(ctx, s.manager, state, cloud)
 	} else {

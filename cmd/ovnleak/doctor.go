@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ovnleak/ovnleak/internal/audit"
+	"github.com/ovnleak/ovnleak/internal/inventory"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
-	"github.com/ovnleak/ovnleak/neutron"
 	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
@@ -149,7 +149,7 @@ func compareOnce(ctx context.Context, s session, sb lifecycle.Transactor) (none 
 	if err != nil {
 		return none, err
 	}
-	cloud, err := neutron.Read(ctx, s.nb)
+	cloud, _, err := inventory.ReadCloud(ctx, s.nb, state)
 	if err != nil {
 		return none, err
 	}

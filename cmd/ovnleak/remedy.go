@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/ovnleak/ovnleak/internal/audit"
+	"github.com/ovnleak/ovnleak/internal/inventory"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/neutron"
@@ -49,7 +50,14 @@ func (a *app) withRemedy(ctx context.Context, s session, err error) error {
 // It reads what it needs once, and has no remedy where it cannot read.
 func (a *app) remedies(ctx context.Context, s session) func(code leak.Code, subnetID string) remedy {
 	state := sync.OnceValues(func() (*planner.State, error) { return s.state(ctx) })
-	cloud := sync.OnceValues(func() (*neutron.Cloud, error) { return neutron.Read(ctx, s.nb) })
+	cloud := sync.OnceValues(func() (*neutron.Cloud, error) {
+		state, err := state()
+		if err != nil {
+			return nil, err
+		}
+		cloud, _, err := inventory.ReadCloud(ctx, s.nb, state)
+		return cloud, err
+	})
 	repairable := sync.OnceValue(func() []string {
 		res, _ := repair(ctx, session{s.conn, s.nb, s.manager.DryRun(), s.router})
 		return subnetIDs(slices.Concat(res.Changed, res.Removed))
@@ -58,7 +66,7 @@ func (a *app) remedies(ctx context.Context, s session) func(code leak.Code, subn
 		switch code {
 		case leak.GatewayLost, leak.NextHopTaken, leak.InterfaceMissing:
 			if slices.Contains(repairable(), subnetID) {
-				return remedy{"To follow what Neutron has changed, run", a.commandLine("repair")}
+				return remedy{"To follow what the cloud has changed, run", a.commandLine("repair")}
 			}
 			if code == leak.NextHopTaken {
 				return remedy{"To drop the traffic of leaks without a gateway, run", a.commandLine("settings", "set", "--discard-without-gateway")}

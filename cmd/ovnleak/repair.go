@@ -23,6 +23,10 @@ hops follow their routers' gateways.
 A leak whose router or network has vanished is suspended: its rows go, and it is
 remembered for seven days. A repair resumes it if they have come back.
 
+Without Neutron, the leaks that "subnet set" made follow their gateways too. One
+is suspended while its router does not lead to its switch. A leak that a program
+made under IDs of its own only has its rows restored.
+
 Neutron empties the BGP router's routes at each of its full syncs. Repair after
 that, or run "ovnleak serve", which does so by itself.`,
 		Example: `  ovnleak repair --dry-run

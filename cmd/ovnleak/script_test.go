@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -19,6 +20,7 @@ import (
 	"time"
 
 	gocmp "github.com/google/go-cmp/cmp"
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/spf13/pflag"
 
@@ -69,9 +71,16 @@ type cloudKey struct{}
 
 func cloudOf(ts *testscript.TestScript) *cloud { return ts.Value(cloudKey{}).(*cloud) }
 
+// hostsRows has what these scripts start from, in place of Neutron's rows.
+var hostsRows = map[string]func() []ovsdb.Operation{"on-ovn-kubernetes": lab.OVNKubernetes, "on-kube-ovn": lab.KubeOVN, "on-incus": lab.Incus}
+
 func setUpCloud(env *testscript.Env) error {
 	t := env.T().(testing.TB)
-	c := &cloud{t: t, OVN: lab.Start(t, lab.Options{Load: lab.NeutronCloud(t)})}
+	load := lab.NeutronCloud(t)
+	if rows, isHosts := hostsRows[path.Base(t.Name())]; isHosts {
+		load = rows()
+	}
+	c := &cloud{t: t, OVN: lab.Start(t, lab.Options{Load: load})}
 	env.Values[cloudKey{}] = c
 	env.Setenv("OVN_NB_DB", c.NB)
 	env.Setenv("NB", c.NB)

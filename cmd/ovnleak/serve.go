@@ -29,6 +29,7 @@ func newServeCommand(a *app) *cobra.Command {
 		Short: "Serve the leak_routes API, and keep the leaks in step with Neutron",
 		Long: `Serve the leak_routes API, and keep the leaks in step with Neutron: end those
 whose router interface is removed, follow gateways, and restore wiped routes.
+Without Neutron, it keeps them as "ovnleak repair" does.
 
 With the token in the X-Auth-Token header:
   GET /v2.0/subnets, GET and PUT /v2.0/subnets/ID, GET /v2.0/extensions

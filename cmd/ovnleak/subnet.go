@@ -17,7 +17,11 @@ import (
 func init() { commands = append(commands, newSubnetCommand) }
 
 const subnetHelp = `A SUBNET is an ID, the start of only one ID, or the CIDR of only one subnet.
-OVN does not know the names of subnets.`
+OVN does not know the names of subnets.
+
+A subnet on a switch that is not Neutron's is found from the routers that lead to
+it. Its ID is like net1@10.0.0.0_24. Give all of that, the CIDR, or the name of a
+switch that has only one subnet.`
 
 func newSubnetCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{

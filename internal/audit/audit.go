@@ -4,7 +4,7 @@
 // It looks from three sides. It plans a repair, and reports the damage that each
 // step would mend. It holds the BGP router against the rules of admission, which
 // can be broken after a leak was admitted. And it follows each leak's traffic, from
-// the provider port by way of the gateway and the tenant's router to the subnet.
+// the provider port by way of the gateway and the tenant's routers to the subnet.
 //
 // Two further questions need more than the Northbound rows: [CompareAdvertised]
 // asks what OVN really advertises, and [MissingProvider] what would lift a refusal.
@@ -29,13 +29,15 @@ type auditor struct {
 	finding.List
 	state   *planner.State
 	rows    *nb.Snapshot
+	details *nb.Snapshot
 	domain  *leak.Domain
 	holders map[nb.Segment]holders // filled as they are needed
 }
 
-// Findings returns what is wrong, or worth knowing, the worst first.
-func Findings(state *planner.State, now time.Time) []leak.Finding {
-	a := auditor{holders: map[nb.Segment]holders{}}
+// Findings returns what is wrong, or worth knowing, the worst first. details are the
+// rows that [Details] asks for.
+func Findings(state *planner.State, details *nb.Snapshot, now time.Time) []leak.Finding {
+	a := auditor{details: details, holders: map[nb.Segment]holders{}}
 	// Traffic is followed over the base as a repair would leave it. So damage to the base
 	// is reported once, as itself, and not as each leak's symptom.
 	draft := state.Draft("", now)

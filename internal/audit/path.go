@@ -2,6 +2,7 @@ package audit
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -15,25 +16,90 @@ import (
 func (a *auditor) auditPath(r ledger.Record) {
 	l, sw := r.Leak, a.rows.Switch(r.SwitchUUID)
 	router := a.rows.TenantRouter(l, sw)
+	if router.Row == nil {
+		router = a.strandedRouter(l)
+	}
 	a.auditOverlap(l)
 	a.auditGateway(r, router)
-	if !a.reaches(router, sw, l.CIDR) {
-		a.Add(leak.InterfaceMissing, leak.Broken, l.SubnetID,
-			"its router %q has no interface on %v; attach the subnet again, or stop leaking it", l.RouterID, l.CIDR)
-		return
+	way := a.rows.Way(router, sw, l.CIDR)
+	if len(way) == 0 {
+		if !a.mayReach(router, sw, l.CIDR, map[nb.Router]bool{}) {
+			a.Add(leak.InterfaceMissing, leak.Broken, l.SubnetID, "%s; attach the subnet again, or stop leaking it", a.whyUnreached(l, router))
+			return
+		}
+		way = []nb.Router{router}
 	}
-	if !router.Enabled() {
-		a.Add(leak.RouterDown, leak.Broken, l.SubnetID,
-			"its router %q is disabled, so its traffic is dropped; enable the router, or stop leaking it", l.RouterID)
-	}
-	a.auditFloatingIPs(r, router)
-	for _, nat := range a.nats(router) {
-		if nat.Type() == "snat" && nat.Logical().Overlaps(l.CIDR) {
-			a.Add(leak.SNAT, leak.Info, l.SubnetID,
-				"its outbound connections show the router's address %v; turn SNAT off on the router to keep their own", nat.External())
-			break
+	for i, r := range way {
+		switch {
+		case r.Enabled():
+		case i == 0:
+			a.Add(leak.RouterDown, leak.Broken, l.SubnetID,
+				"its router %q is disabled, so its traffic is dropped; enable the router, or stop leaking it", l.RouterID)
+		default:
+			a.Add(leak.RouterDown, leak.Broken, l.SubnetID,
+				"router %q on the way to it is disabled, so its traffic is dropped; enable the router, or stop leaking it", r.Name())
 		}
 	}
+	a.auditFloatingIPs(r, router)
+	a.auditSNAT(l, way)
+	a.auditPolicies(l, sw, way)
+}
+
+// mayReach reports whether a router may get some traffic to a subnet, though the rows do
+// not show the whole way. It has a route there, other than a default route, that is no
+// dead end.
+func (a *auditor) mayReach(router nb.Router, sw nb.Switch, cidr netip.Prefix, seen map[nb.Router]bool) bool {
+	if seen[router] {
+		return false
+	}
+	seen[router] = true
+	return a.rows.HasInterface(router, sw, cidr) || slices.ContainsFunc(a.rows.Routes(router), func(route nb.Route) bool {
+		switch next := a.rows.Neighbour(a.rows.Exit(router, route), route.NextHop()); {
+		case route.Prefix().Bits() <= 0 || !route.Prefix().Overlaps(cidr):
+			return false
+		case nb.IsNeutrons(router.Row): // its extra routes are for its tenant to judge
+			return true
+		case next.Row != nil:
+			return a.mayReach(next, sw, cidr, seen)
+		}
+		return !a.deadEnd(router, route)
+	})
+}
+
+// deadEnd reports whether the rows show that nothing gets a route's traffic: it is discarded,
+// or sent to a peer that is gone, or to an address that no port of an isolated switch can have.
+func (a *auditor) deadEnd(router nb.Router, route nb.Route) bool {
+	exit := a.rows.Exit(router, route)
+	sw := a.rows.SwitchOf(exit)
+	mayAnswer := func(p nb.SwitchPort) bool {
+		return p.TakesUnknown() || slices.Contains(a.rows.Addresses(p), route.NextHop())
+	}
+	switch {
+	case route.Text("nexthop") == nb.Discard:
+		return true
+	case sw.Row == nil:
+		return exit.Row != nil && a.rows.Neighbour(exit, route.NextHop()).Row == nil
+	}
+	return route.NextHop().IsValid() && a.rows.Localnet(sw).Row == nil && !slices.ContainsFunc(a.rows.Ports(sw), mayAnswer)
+}
+
+// strandedRouter returns a router that has a leak's next hop, and whose route to the subnet
+// is a dead end. When nothing else shows which router is the leak's, it is that one, whose
+// way has been cut. It has taken nobody's traffic, since it delivers none.
+func (a *auditor) strandedRouter(l leak.Leak) nb.Router {
+	for _, router := range a.rows.RoutersWith(l.NextHop) {
+		if routes := a.rows.RoutesFor(router, l.CIDR); len(routes) == 1 && a.deadEnd(router, routes[0]) {
+			return router
+		}
+	}
+	return nb.Router{}
+}
+
+func (a *auditor) whyUnreached(l leak.Leak, router nb.Router) string {
+	if routes := a.rows.RoutesFor(router, l.CIDR); len(routes) > 0 && routes[0].NextHop().IsValid() {
+		return fmt.Sprintf("its router %q sends %v to %v, from where nothing leads to switch %q", l.RouterID, l.CIDR, routes[0].NextHop(), l.Switch)
+	}
+	return fmt.Sprintf("its router %q has no interface on %v", l.RouterID, l.CIDR)
 }
 
 func (a *auditor) auditOverlap(l leak.Leak) {
@@ -55,7 +121,7 @@ func (a *auditor) auditGateway(r ledger.Record, own nb.Router) {
 		}
 	}
 	_, exit := a.state.World().Exit(r)
-	holder, held := a.holdersOn(a.rows.SegmentOf(provider)).of(l.NextHop, own)
+	holder, held := a.holderOf(l.NextHop, a.rows.SegmentOf(provider), own)
 	byOwn := held && own.Row != nil && holder.Router == own
 	switch mismatch := a.state.SegmentMismatch(r); {
 	case held && !byOwn && exit == l.Provider:
@@ -71,11 +137,13 @@ func (a *auditor) auditGateway(r ledger.Record, own nb.Router) {
 	}
 }
 
-// reaches reports whether a router has an interface on a subnet, or a route to it
-// that is not a default route.
-func (a *auditor) reaches(router nb.Router, sw nb.Switch, cidr netip.Prefix) bool {
-	leadsThere := func(route nb.Route) bool { return route.Prefix().Bits() > 0 && route.Prefix().Overlaps(cidr) }
-	return a.rows.HasInterface(router, sw, cidr) || slices.ContainsFunc(nb.As[nb.Route](a.rows.Children(router.Row, "static_routes")), leadsThere)
+// twins reports whether two routers share an address by design. On a node of ovn-kubernetes,
+// every network's gateway router has the node's address and MAC address, each on an external
+// switch of its own. Flows on the node's bridge then tell their traffic apart.
+func (a *auditor) twins(x, y nb.Router, addr netip.Addr) bool {
+	p, q := a.rows.Gateway(x, addr), a.rows.Gateway(y, addr)
+	onOneChassis := x.Option("chassis") != "" && x.Option("chassis") == y.Option("chassis")
+	return onOneChassis && p.Row != nil && q.Row != nil && p.Text("mac") == q.Text("mac") && a.rows.SwitchOf(p) != a.rows.SwitchOf(q)
 }
 
 // nats returns a router's NAT rules by their external address.
@@ -88,11 +156,11 @@ func (a *auditor) nats(router nb.Router) []nb.NAT {
 // holders are the occupants of one segment, by address.
 type holders map[netip.Addr][]nb.Occupant
 
-// of returns who takes the traffic for an address. If there are several, it prefers one
-// other than the leak's own router, since such a rival may take the leak's traffic.
-func (h holders) of(addr netip.Addr, own nb.Router) (nb.Occupant, bool) {
-	all := slices.SortedFunc(slices.Values(h[addr]), func(x, y nb.Occupant) int { return strings.Compare(x.Name, y.Name) })
-	if all = slices.DeleteFunc(all, func(x nb.Occupant) bool { return x.SNAT }); len(all) == 0 {
+// holderOf returns who takes the traffic for an address on a segment. If there are several, it
+// prefers one other than the leak's own router, since such a rival may take the leak's traffic.
+func (a *auditor) holderOf(addr netip.Addr, segment nb.Segment, own nb.Router) (nb.Occupant, bool) {
+	all := slices.SortedFunc(slices.Values(a.holdersOn(segment)[addr]), func(x, y nb.Occupant) int { return strings.Compare(x.Name, y.Name) })
+	if all = slices.DeleteFunc(all, func(x nb.Occupant) bool { return x.SNAT || a.twins(own, x.Router, addr) }); len(all) == 0 {
 		return nb.Occupant{}, false
 	}
 	return all[max(0, slices.IndexFunc(all, func(x nb.Occupant) bool { return x.Router != own }))], true

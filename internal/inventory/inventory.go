@@ -1,9 +1,10 @@
 // Package inventory lists the subnets that an operator can name, with the status of
 // each, and leaks them by name.
 //
-// They are Neutron's subnets, and the strays: those that only the ledger knows. A
-// stray either has gone from Neutron while its leak remains, or is embedded, which
-// means that some other host leaked it from a switch that is not Neutron's.
+// They are Neutron's subnets, the plain ones that discovery finds on other switches, and
+// the strays: those that only the ledger knows. A stray either has gone from the rows
+// while its leak remains, or is embedded, which means that some other host leaked it
+// under IDs of its own.
 package inventory
 
 import (
@@ -14,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ovnleak/ovnleak/internal/discover"
 	"github.com/ovnleak/ovnleak/internal/engine"
 	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/internal/nb"
@@ -31,6 +33,10 @@ type Inventory struct {
 	stray   map[string]bool // by subnet ID
 	// suspended holds what to say of each suspended leak, by subnet ID.
 	suspended map[string]leak.Finding
+	undecided Undecided
+	// focused says that only the rows around a few of Neutron's networks were read, so
+	// that the plain subnets are missing.
+	focused bool
 }
 
 // Status is what is known of one subnet.
@@ -66,7 +72,10 @@ func Read(ctx context.Context, nb lifecycle.Transactor, m *lifecycle.Manager) (*
 	if err != nil {
 		return nil, err
 	}
-	inv := &Inventory{cloud, m, map[string]bool{}, map[string]leak.Finding{}}
+	inv := &Inventory{Cloud: cloud, manager: m, stray: map[string]bool{}, suspended: map[string]leak.Finding{}, focused: engine.Of(m).Focused()}
+	if !inv.focused {
+		inv.undecided = addPlain(cloud, state, state.Rows().Table(wire.Switch))
+	}
 	inv.addStrays(slices.Concat(leaks, planner.LeaksOf(state.Suspended())))
 	for _, r := range state.Suspended() {
 		inv.suspended[r.Leak.SubnetID] = planner.SuspendedFinding(r)
@@ -95,15 +104,18 @@ func (inv *Inventory) IDs() []string {
 func (inv *Inventory) Find(ctx context.Context, refs ...string) ([]string, error) {
 	ids := make([]string, len(refs))
 	for i, ref := range refs {
-		s, err := inv.Cloud.Find(ref)
+		s, err := inv.find(ref)
 		if errors.Is(err, neutron.ErrNotFound) {
 			if err := inv.addEnded(ctx); err != nil {
 				return nil, err
 			}
-			s, err = inv.Cloud.Find(ref)
+			s, err = inv.find(ref)
 		}
 		if err != nil {
 			return nil, err
+		}
+		if inv.focused && isPlain(s) {
+			return nil, engine.ErrOutOfFocus
 		}
 		ids[i] = s.ID
 	}
@@ -130,13 +142,21 @@ func (inv *Inventory) Status(ctx context.Context, ids ...string) ([]Status, erro
 	statuses := make([]Status, len(ids))
 	for i, c := range choices {
 		s := inv.Cloud.Subnets[ids[i]]
-		if Embedded(c.Leak) {
+		switch undecided := inv.undecided[s.ID]; {
+		case Embedded(c.Leak):
 			c.Refusal = nil
-		} else if inv.stray[s.ID] {
+		case inv.stray[s.ID] && isPlain(s):
+			c.Refusal = &leak.Error{
+				SubnetID: s.ID, Cause: leak.ErrNoRouter,
+				Problem: "no router has it on its switch any more", Remedy: "stop leaking it, or attach it to a router again",
+			}
+		case inv.stray[s.ID]:
 			c.Refusal = &leak.Error{
 				SubnetID: s.ID, Cause: errNotInNeutron,
 				Problem: "Neutron's rows no longer show it", Remedy: "stop leaking it, or attach it to a router again",
 			}
+		case undecided != nil:
+			c.Refusal, c.Subnet.Router = undecided, leak.Router{}
 		}
 		status := Status{Choice: c, Project: s.ProjectID, Network: inv.Cloud.Networks[s.NetworkID]}
 		status.Network.ID = s.NetworkID
@@ -151,9 +171,11 @@ func (inv *Inventory) Status(ctx context.Context, ids ...string) ([]Status, erro
 	return statuses, nil
 }
 
-// Embedded reports whether some other host made a leak, of a switch that is not
-// Neutron's. Neutron's rows say nothing about it.
-func Embedded(l leak.Leak) bool { return l.SubnetID != "" && !nb.OnNeutronsSwitch(l) }
+// Embedded reports whether some other host made a leak under IDs of its own, on a switch
+// that is not Neutron's. The rows say nothing about those IDs.
+func Embedded(l leak.Leak) bool {
+	return l.SubnetID != "" && !nb.OnNeutronsSwitch(l) && !discover.Made(l)
+}
 
 // trouble judges the router that a subnet is leaked through, or would be. A
 // refusal is about the best of its routers, which may be another.
@@ -195,7 +217,7 @@ func (inv *Inventory) Enable(ctx context.Context, ids ...string) (lifecycle.Resu
 	for _, s := range statuses {
 		switch reason, problem, remedy := s.Why(); {
 		case Embedded(s.Leak): // only its host knows what it should be
-		case !s.Leaked && errors.Is(s.Refusal, errNotInNeutron):
+		case !s.Leaked && (inv.stray[s.Subnet.ID] || inv.undecided[s.Subnet.ID] != nil):
 			return lifecycle.Result{}, s.Refusal
 		case !s.Leaked || s.Refusal == nil:
 			subnets = append(subnets, s.Subnet)

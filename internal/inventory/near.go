@@ -124,6 +124,8 @@ func (s *search) byCIDR(ctx context.Context, cidr netip.Prefix) {
 		s.err = engine.ErrOutOfFocus
 	}
 	for _, port := range ports {
-		s.add(s.rows(ctx, wire.RouterPort, notes, wire.Is(port.UUID())), "")
+		if !s.add(s.rows(ctx, wire.RouterPort, notes, wire.Is(port.UUID())), "") {
+			s.networks[""] = true // it may be on a plain subnet, which only every row can show
+		}
 	}
 }

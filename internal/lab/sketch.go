@@ -17,6 +17,15 @@ type Sketch struct {
 	named map[[2]string]int // the index in ops, by table and name
 }
 
+// SketchOf returns a sketch that goes on from the operations of another.
+func SketchOf(ops []ovsdb.Operation) *Sketch {
+	s := new(Sketch)
+	for _, op := range ops {
+		s.insert(op.Table, op.Row) // which gives it the same UUID again
+	}
+	return s
+}
+
 // Operations returns the inserts of all the rows.
 func (s *Sketch) Operations() []ovsdb.Operation { return s.ops }
 

@@ -310,6 +310,7 @@ var texts = map[string][]string{
 	"ip_prefix":         {"10.0.1.0/24", "10.0.2.0/24", "10.0.3.128/25", "0.0.0.0/0", "fd00:1::/64", "nonsense"},
 	"nexthop":           {"203.0.113.11", "203.0.113.99", "discard", ""},
 	"output_port":       {"", "bgp-provider", "p1"},
+	"peer":              {"R-gw", "nobody"},
 	"policy":            {"", "dst-ip", "src-ip"},
 	"route_table":       {"", "other"},
 	"external_ip":       {"203.0.113.11", "203.0.113.50"},

@@ -1,7 +1,6 @@
 package nb
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -124,27 +123,49 @@ func (s *Snapshot) HasInterface(router Router, sw Switch, cidr netip.Prefix) boo
 	})
 }
 
-// TenantRouter returns the router of a leak on a switch. A host's ID for a router
-// need not be the name of its row. So failing the name, it is a router with an
-// interface on the subnet, and of several the one that has the leak's next hop.
-func (s *Snapshot) TenantRouter(l leak.Leak, sw Switch) (found Router) {
+// TenantRouter returns the router that has a leak's gateway, or should have.
+//
+// A host's ID for a router need not be the name of its row, and may name a router
+// that is further in than the gateway. So a router that has the leak's next hop counts
+// if it carries the traffic to the leak's switch, by way of the named router if there
+// is one. Failing both, it is any router with an interface on the subnet.
+func (s *Snapshot) TenantRouter(l leak.Leak, sw Switch) Router {
+	named := s.namedRouter(l)
+	if IsNeutrons(named.Row) || s.Gateway(named, l.NextHop).Row != nil {
+		return named
+	}
+	for _, holder := range s.RoutersWith(l.NextHop) {
+		if way := s.Way(holder, sw, l.CIDR); len(way) > 0 && (named.Row == nil || slices.Contains(way, named)) {
+			return holder
+		}
+	}
+	if named.Row != nil {
+		return named
+	}
+	for _, p := range s.Ports(sw) {
+		if port := s.Faces(p); slices.ContainsFunc(port.Networks(), l.CIDR.Overlaps) {
+			return s.RouterOf(port)
+		}
+	}
+	return Router{}
+}
+
+// namedRouter returns the only router that has one of a leak's [RouterNames].
+func (s *Snapshot) namedRouter(l leak.Leak) Router {
 	for _, name := range RouterNames(l) {
 		if named := s.Named(wire.Router, name); len(named) == 1 {
 			return Router{named[0]}
 		}
 	}
-	for _, p := range s.Ports(sw) {
-		port := s.Faces(p)
-		if !slices.ContainsFunc(port.Networks(), l.CIDR.Overlaps) {
-			continue
-		}
-		router := s.RouterOf(port)
-		if s.Gateway(router, l.NextHop).Row != nil {
-			return router
-		}
-		found = cmp.Or(found, router)
+	return Router{}
+}
+
+// RoutersWith returns the routers that have an address on a port of theirs.
+func (s *Snapshot) RoutersWith(addr netip.Addr) (routers []Router) {
+	for _, port := range s.find(wire.RouterPort, byAddress, addr.String()) {
+		routers = append(routers, As[Router](s.Parents(port))...)
 	}
-	return found
+	return routers
 }
 
 // GatewayOf returns the port of a leak's router that has its next hop.

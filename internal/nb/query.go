@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	routerPortColumns     = []string{"name", "mac", "networks", "enabled", "options", "gateway_chassis", "ha_chassis_group"}
+	routerPortColumns     = []string{"name", "mac", "networks", "peer", "enabled", "options", "gateway_chassis", "ha_chassis_group"}
 	switchPortColumns     = []string{"name", "type", "enabled", "addresses", "dynamic_addresses", "options", "tag", "tag_request"}
 	routeColumns          = []string{"ip_prefix", "nexthop", "output_port", "policy", "route_table", "bfd", "external_ids"}
 	policyColumns         = []string{"priority", "match", "action", "nexthops", "bfd_sessions", "external_ids"}
@@ -37,10 +37,17 @@ var ofABase = wire.Includes("external_ids", wire.Pair(ledger.MarkKind, ledger.Ki
 // selectPolicies asks for every column, because OVN before 24.03 lacks one of those that we read.
 var selectPolicies = ovsdb.Operation{Op: ovsdb.OperationSelect, Table: wire.Policy, Where: []ovsdb.Condition{ofABase}}
 
+// SelectSNATMatches reads the match of each SNAT rule. It too asks for every column, because
+// older releases of OVN have no such column.
+var SelectSNATMatches = ovsdb.Operation{Op: ovsdb.OperationSelect, Table: wire.NAT, Where: []ovsdb.Condition{wire.Equal("type", "snat")}}
+
 // ColumnsOf returns the columns that a snapshot takes from a select.
 func ColumnsOf(op ovsdb.Operation) []string {
-	if op.Table == wire.Policy {
+	switch {
+	case op.Table == wire.Policy:
 		return policyColumns
+	case op.Table == wire.NAT && op.Columns == nil:
+		return []string{"match"}
 	}
 	return op.Columns
 }
@@ -65,7 +72,7 @@ func Query(router string) []ovsdb.Operation {
 		wire.Select(wire.Global, []string{"options"}),
 		wire.Select(wire.AddressSet, []string{"name", "external_ids"}, wire.Equal("name", ledger.Name(router))),
 		wire.Select(wire.Router, liveRouterColumns, wire.Equal("name", router)),
-		wire.Select(wire.Router, []string{"name", "ports"}, wire.NotEqual("name", router)),
+		wire.Select(wire.Router, []string{"name", "ports", "static_routes"}, wire.NotEqual("name", router)),
 		wire.Select(wire.Switch, []string{"name", "ports"}),
 		wire.Select(wire.StaticRoute, routeColumns),
 		wire.Select(wire.RouterPort, withMarks(routerPortColumns), ours),
@@ -84,7 +91,7 @@ func Query(router string) []ovsdb.Operation {
 // AuditQuery is [Query], what tenants' routers do with a packet, and the tunnel keys in use.
 func AuditQuery(router string) []ovsdb.Operation {
 	return append(Query(router),
-		wire.Select(wire.Router, []string{"enabled", "nat", "static_routes", "options"}, wire.NotEqual("name", router)),
+		wire.Select(wire.Router, []string{"enabled", "nat", "policies", "options"}, wire.NotEqual("name", router)),
 		wire.Select(wire.Switch, []string{"other_config"}),
 		wire.Select(wire.NAT, natColumns))
 }

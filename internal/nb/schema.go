@@ -30,7 +30,7 @@ var columnTypes = map[string]columnType{
 	"options": textMap, "external_ids": textMap, "other_config": textMap,
 	"addresses": textSet, "networks": textSet,
 	"output_port": optionalText, "policy": optionalText, "dynamic_addresses": optionalText,
-	"external_mac": optionalText, "logical_port": optionalText,
+	"external_mac": optionalText, "logical_port": optionalText, "peer": optionalText,
 	"ports": references, "static_routes": references, "nat": references,
 	"gateway_chassis": references, "ha_chassis_group": optionalReference, "ha_chassis": references,
 	"dhcpv4_options": optionalReference, "dhcpv6_options": optionalReference,

@@ -51,6 +51,7 @@ const (
 	byAddress                // for a router port, one of its addresses
 	byPrefix                 // for a route, its prefix
 	byTheirText              // for a route of theirs, its prefix as it is written
+	byNextHop                // for a route of theirs that is not a default route, its next hop
 	bySubnet                 // for a route of ours, the ID of its subnet
 	inTable                  // for a row of ours, and for NB_Global, its table
 	theirsOn                 // for a router port or route of theirs, its router's UUID
@@ -179,6 +180,9 @@ func (s *Snapshot) indexRow(uuid string, present bool) {
 		} else {
 			set(byTheirText, row.Text("ip_prefix"))
 			setUnderParents(theirsOn)
+			if route := (Route{row}); route.Prefix().Bits() > 0 {
+				set(byNextHop, route.NextHop().String())
+			}
 		}
 	case row.table == wire.RouterPort && !ours:
 		for _, network := range (RouterPort{row}).Networks() {

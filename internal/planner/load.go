@@ -164,7 +164,7 @@ func (s *State) pinAgain(r *record) bool {
 	router := s.rows.TenantRouter(r.Leak, named[0])
 	names := nb.RouterNames(r.Leak)
 	isOwn := slices.Contains(names[:], router.Name()) || s.rows.Gateway(router, r.Leak.NextHop).Row != nil
-	if !isOwn || !s.rows.HasInterface(router, named[0], r.Leak.CIDR) {
+	if !isOwn || len(s.rows.Way(router, named[0], r.Leak.CIDR)) == 0 {
 		return false
 	}
 	r.SwitchUUID, r.RouterUUID = named[0].UUID(), s.neutronRouter(r.Leak)

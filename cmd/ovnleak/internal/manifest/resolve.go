@@ -26,6 +26,9 @@ type Cloud struct {
 	// Candidates returns a subnet as it would be leaked through each of its
 	// routers, the best first, and nothing for an unknown subnet.
 	Candidates func(subnetID string) []leak.Subnet
+	// Undecided holds, by ID, the refusal for a subnet whose first candidate would be
+	// a guess. It applies unless the entry or its present leak names a router.
+	Undecided map[string]error
 }
 
 // Resolution is what a file asks of its owner's manager.
@@ -106,11 +109,15 @@ func (r *Resolution) add(c Cloud, e Entry, present leak.Leak) error {
 		return refuse(errSubnetDiffers, `check that it is the right subnet, then correct its "network"`, "its network is %q, not %.60q", s.Network.ID, e.Network)
 	}
 
+	undecided := c.Undecided[e.Subnet]
 	for _, router := range []string{e.Router, present.RouterID} {
 		if i := slices.IndexFunc(candidates, func(s leak.Subnet) bool { return s.Router.ID == router }); i >= 0 {
-			candidates = candidates[i : i+1]
+			candidates, undecided = candidates[i:i+1], nil
 			break
 		}
+	}
+	if undecided != nil {
+		return undecided
 	}
 	s := candidates[0]
 	// A leak in place outlives its gateway, but none starts without one.

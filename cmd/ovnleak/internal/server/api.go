@@ -8,6 +8,7 @@ import (
 
 	"github.com/ovnleak/ovnleak/internal/engine"
 	"github.com/ovnleak/ovnleak/internal/finding"
+	"github.com/ovnleak/ovnleak/internal/inventory"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/neutron"
@@ -16,10 +17,13 @@ import (
 
 func newAPI(cfg Config, m *lifecycle.Manager) (http.Handler, error) {
 	nb := engine.Of(m).Held(nil)
+	resolver := inventory.NewResolver(nb, m)
 	return restapi.New(restapi.Config{
 		Store: advisingStore{
-			restapi.ManagerStore(m, neutron.NewResolver(nb, m)), m,
-			func(ctx context.Context, err error) error { return cfg.Advise(ctx, nb, m, err) },
+			restapi.ManagerStore(m, resolver), m,
+			func(ctx context.Context, id string, err error) error {
+				return cfg.Advise(ctx, nb, m, resolver.Explain(ctx, id, err))
+			},
 		},
 		Authorize: restapi.AdminToken(cfg.Token),
 		Logger:    cfg.Logger,
@@ -41,7 +45,7 @@ func newAPI(cfg Config, m *lifecycle.Manager) (http.Handler, error) {
 type advisingStore struct {
 	restapi.Store
 	manager *lifecycle.Manager
-	advise  func(context.Context, error) error
+	advise  func(ctx context.Context, subnetID string, refusal error) error
 }
 
 func (s advisingStore) SetLeaked(ctx context.Context, id string, leaked bool) (leak.Subnet, []leak.Finding, error) {
@@ -50,7 +54,7 @@ func (s advisingStore) SetLeaked(ctx context.Context, id string, leaked bool) (l
 	}
 	subnet, warnings, err := s.Store.SetLeaked(ctx, id, leaked)
 	if err != nil {
-		err = s.advise(ctx, err)
+		err = s.advise(ctx, id, err)
 	}
 	return subnet, finding.Followed(warnings), err
 }
