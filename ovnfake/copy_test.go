@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/internal/lab"
+	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
 func TestCopyOfADBIsEqualAndIndependent(t *testing.T) {
@@ -51,9 +52,14 @@ func TestCopyOfRealOVNAdvertisesWhatNorthdDoes(t *testing.T) {
 	want := ovn.Advertised(t, "bgp")
 	require.NotEmpty(t, want)
 
-	db, err := Copy(t.Context(), nb)
+	conn, err := ovsclient.Dial(t.Context(), ovsclient.Options{Address: ovn.NB})
 	require.NoError(t, err)
-	assert.Equal(t, want, db.Routes("bgp"))
+	defer conn.Close()
+	for _, source := range []Transactor{nb, conn} {
+		db, err := Copy(t.Context(), source)
+		require.NoError(t, err)
+		assert.Equal(t, want, db.Routes("bgp"), "through %T", source)
+	}
 }
 
 // startInMemory returns a client of libovsdb's server. Its model lacks most tables
