@@ -128,6 +128,7 @@ func (h hostTopology) check(c hostCloud, mode leak.Advertise) {
 		return
 	}
 	var routes []netip.Prefix
+	var toAnnounce []leak.Announcement
 	findings := map[string]string{}
 	for _, s := range h.subnets {
 		subnet := c.discover(s)
@@ -143,9 +144,13 @@ func (h hostTopology) check(c hostCloud, mode leak.Advertise) {
 		} else if s.findings != "" {
 			findings[subnet.ID] = s.findings
 		}
+		toAnnounce = append(toAnnounce, leak.Announcement{SubnetID: subnet.ID, CIDR: netip.MustParsePrefix(s.cidr), NextHop: netip.MustParseAddr(s.nextHop)})
 		routes = append(routes, prefixList(map[leak.Advertise]string{leak.Prefixes: s.cidr, leak.Hosts: s.hosts}[mode])...)
 	}
 	assert.ElementsMatch(t, routes, c.advertised())
+	announcements, err := c.Announcements(t.Context())
+	require.NoError(t, err)
+	assert.ElementsMatch(t, toAnnounce, announcements)
 	assert.Equal(t, findings, c.audit())
 	for _, s := range h.subnets {
 		// Only the node's bridge can tell which of the routers with one address gets a packet.
