@@ -7,15 +7,17 @@
 // # Leaking a subnet
 //
 // Make one [github.com/ovnleak/ovnleak/lifecycle.Manager] with the libovsdb
-// client that you already have, and describe the subnet with the types of
-// package leak:
+// client that you already have. Describe the subnet with the types of package
+// leak, or have Manager.Discover do that:
 //
 //	m, err := lifecycle.New(nb, lifecycle.Config{})
 //	...
 //	result, err := m.Enable(ctx, subnet)
 //
 // Each call is one guarded transaction, so replicas need no lock. A cloud that
-// has no BGP router gets one from Manager.Init.
+// has no BGP router gets one from Manager.Init. A host that runs BGP itself needs
+// none: it sets leak.External, and announces Manager.Announcements. Manager.With
+// commits a host's own operations along with a call.
 //
 // # Staying in step
 //
@@ -47,12 +49,12 @@
 //	leak       types, settings and admission rules; no I/O
 //	lifecycle  the manager, which is the only writer
 //	topology   plans, and the planner for a host that commits them itself
-//	ovnfake    an in-memory Northbound database for your tests
+//	ovnfake    an in-memory Northbound database for your tests; ovnfake/nbserver serves it
 //	overlap    an index of disjoint address intervals
 //	ovsclient  a connection to OVN's databases that streams changes
 //	neutron    a Neutron cloud, read from its rows and followed
 //	restapi    Neutron's leak_routes attribute, as an http.Handler
-//	frr        prefix lists that let out only what is leaked
+//	frr        a chassis's FRR configuration, and lists that let out only what is leaked
 //	speaker    announces routes itself, where OVN has no BGP router
 //	evpn       which chassis announces a floating IP's Type-5 route
 //

@@ -6,11 +6,9 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"net/netip"
 	"os"
 	"time"
 
-	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/ovsclient"
 )
@@ -35,12 +33,11 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	result, err := m.Enable(ctx, leak.Subnet{
-		ID:      "web",
-		CIDR:    netip.MustParsePrefix("10.0.1.0/24"),
-		Network: leak.Network{ID: "blue", Type: leak.Geneve, Switch: "blue"},
-		Router:  leak.Router{ID: "r1", Gateways: []netip.Addr{netip.MustParseAddr("203.0.113.10")}},
-	})
+	subnets, err := m.Discover(ctx, lifecycle.Search{Switch: "blue"})
+	if err != nil {
+		return err
+	}
+	result, err := m.Enable(ctx, subnets...)
 	if err != nil {
 		return err
 	}
