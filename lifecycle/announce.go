@@ -49,24 +49,25 @@ func (m *Manager) WatchAnnouncements(ctx context.Context, announce func(context.
 	}
 	var told []leak.Announcement
 	upToDate, hadLedger := false, false
+	const waiting = true // any router may be on some leak's way, so every change of topology wakes it
 	return engine.Run(ctx, e, loop, func(ctx context.Context, _ planner.Concern) (_, _ bool, err error) {
 		c := m.begin("WatchAnnouncements")
 		defer c.End(&err)
 		state, err := c.Read(ctx)
 		if err != nil {
-			return false, false, err
+			return false, waiting, err
 		}
 		if hadLedger = hadLedger || state.HasLedger(); hadLedger && !state.HasLedger() {
-			return false, false, finding.Refusal(leak.ErrLedgerLost, "restore it, or restart this if that was meant", "the ledger has vanished")
+			return false, waiting, finding.Refusal(leak.ErrLedgerLost, "restore it, or restart this if that was meant", "the ledger has vanished")
 		}
 		routes, damage := state.Announcements()
 		if _, err := state.Settings(); err != nil || damage != nil && !errors.Is(damage, leak.ErrLedgerDamaged) {
-			return false, false, damage
+			return false, waiting, damage
 		}
 		if !upToDate || !slices.Equal(routes, told) {
 			err = announce(ctx, slices.Clone(routes))
 			told, upToDate = routes, err == nil
 		}
-		return false, false, cmp.Or(err, damage)
+		return false, waiting, cmp.Or(err, damage)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -116,4 +117,70 @@ func TestRunRestoresAVanishedLedgerInExternalMode(t *testing.T) {
 		require.NoError(t, err)
 		assert.Len(t, routes, 1)
 	})
+}
+
+// watch follows m's announcements, and returns a function that gives the latest.
+func watch(t *testing.T, m *lifecycle.Manager) func() string {
+	var latest atomic.Pointer[[]leak.Announcement]
+	go func() {
+		_ = m.WatchAnnouncements(t.Context(), func(_ context.Context, routes []leak.Announcement) error { latest.Store(&routes); return nil })
+	}()
+	return func() string {
+		time.Sleep(time.Second) // on synctest's clock, for the loop's rest between passes
+		return fmt.Sprint(*latest.Load())
+	}
+}
+
+func TestAWatcherThatPollsHearsItsOwnManagersCalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, transactFunc(ovnfake.New().Transact))
+		s.ok(s.m.Apply(t.Context(), external, nil))
+		latest := watch(t, s.m)
+		require.Equal(t, "[]", latest())
+		s.ok(s.m.Enable(t.Context(), siteSubnet))
+		require.Equal(t, "[{S 10.0.1.0/24 203.0.113.10}]", latest())
+		s.ok(s.m.Disable(t.Context(), "S"))
+		require.Equal(t, "[]", latest())
+	})
+}
+
+func TestAWatcherHearsOfAGatewayBehindAnotherRouter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := ovnKubernetes.start(t, false, leak.External)
+		subnet := c.discover(ovnKubernetes.subnets[1])
+		subnet.ID, subnet.Router.ID = "S", "blue"
+		_, err := c.Enable(t.Context(), subnet)
+		require.NoError(t, err)
+		latest := watch(t, c.Manager)
+		require.Equal(t, "[{S 10.20.0.0/24 172.18.0.2}]", latest())
+		c.fakeCloud().WipeRoutes("GR_blue_node1")
+		require.Equal(t, "[]", latest())
+		c.fakeCloud().Route("GR_blue_node1", "10.20.0.0/16", "100.65.0.1")
+		require.Equal(t, "[{S 10.20.0.0/24 172.18.0.2}]", latest())
+	})
+}
+
+func (c hostCloud) fakeCloud() *ovnfake.Cloud { return ovnfake.NewCloud(c.t, c.db) }
+
+func TestOnlyALeakWhoseRouterHasItsNextHopIsAnnounced(t *testing.T) {
+	s, ctx := newSite(t, ovnfake.New()), t.Context()
+	announced := func() []leak.Announcement {
+		routes, err := s.m.Announcements(ctx)
+		require.NoError(t, err)
+		return routes
+	}
+	s.ok(s.m.Apply(ctx, external, nil))
+	s.refuses(leak.ErrOverlap, "its own gateway", func() (lifecycle.Result, error) {
+		return s.m.Enable(ctx, geneveSubnet("T", "198.51.100.0/24", "N", "unseen", "198.51.100.7"))
+	})
+	assert.Equal(t, []leak.Code{leak.GatewayLost}, s.warnings(s.m.Enable(ctx, geneveSubnet("S", "10.0.1.0/24", "N", "R", "203.0.113.99"))))
+	assert.Empty(t, announced())
+
+	s.ok(s.m.Enable(ctx, siteSubnet))
+	require.Len(t, announced(), 1)
+	s.cloud.DeleteRouter("R")
+	s.cloud.Router("another tenant's", "203.0.113.10/24")
+	assert.Empty(t, announced())
+	s.ok(s.m.Enable(ctx, siteSubnet))
+	assert.Empty(t, announced(), "asking again does not bring the router back")
 }

@@ -171,10 +171,23 @@ func TestABaseFromInitToDeinit(t *testing.T) {
 	}
 }
 
-// damages are what can happen to the rows of [site.build].
+func disablingOf(router string) ovsdb.Operation {
+	return ovsdb.Operation{Op: ovsdb.OperationUpdate, Table: wire.Router, Where: []ovsdb.Condition{named(router)}, Row: ovsdb.Row{"enabled": wire.Flag(false)}}
+}
+
+func TestDisablingARouterWithBFDIsReportedAsCrashingNorthd(t *testing.T) {
+	s := newSite(t, ovnfake.New()).build()
+	s.transact(disablingOf(mainRouter))
+	assert.Contains(t, s.audit(), leak.CrashesNorthd)
+	s.ok(s.m.Repair(t.Context()))
+	assert.Empty(t, s.audit())
+}
+
+// damages are what can happen to the rows of [site.build]. The BFD sessions go with
+// a router that is deleted or disabled, since northd would crash on them.
 var damages = map[string]func(site){
 	"the router is deleted":         func(s site) { s.transact(deletion(wire.Router, named(mainRouter)), deletion(wire.BFD)) },
-	"the router is disabled":        func(s site) { s.set(wire.Router, named(mainRouter), ovsdb.Row{"enabled": wire.Flag(false)}) },
+	"the router is disabled":        func(s site) { s.transact(disablingOf(mainRouter), deletion(wire.BFD)) },
 	"the router loses its options":  func(s site) { s.set(wire.Router, named(mainRouter), ovsdb.Row{"options": wire.Map(nil)}) },
 	"the routes are wiped":          func(s site) { s.cloud.WipeRoutes(mainRouter) },
 	"the policies are wiped":        func(s site) { s.set(wire.Router, named(mainRouter), ovsdb.Row{"policies": wire.Refs()}) },
@@ -224,6 +237,7 @@ func TestRealOVNTakesEachRepairOfABase(t *testing.T) {
 	routes := ovn.Advertised(t, mainRouter)
 	for _, name := range slices.Sorted(maps.Keys(damages)) {
 		damages[name](s)
+		ovn.Sync(t) // northd must see the damage too
 		require.False(t, s.ok(s.m.Repair(t.Context())).Plan.Empty(), name)
 		require.Empty(t, s.audit(), name)
 		require.Equal(t, routes, ovn.Advertised(t, mainRouter), name)

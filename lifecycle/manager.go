@@ -125,19 +125,23 @@ func New(nb Transactor, cfg Config) (*Manager, error) {
 func (m *Manager) DryRun() *Manager { return &Manager{engine.Carry(engine.Of(m).DryRun())} }
 
 // With returns a manager for one call that writes. That call commits a host's own operations
-// in the same transaction, ahead of its own writes, with the same retries and fence. If it is
-// refused, they are not sent. If one of them fails, it returns a [*topology.OperationError].
+// in the same transaction, ahead of its own writes, with the same retries and fence. If the call
+// returns a refusal, they are not sent; a subnet in [Result.Refused] does not hold them back.
+// If one of them fails, it returns a [*topology.OperationError]. Each further call on the
+// returned manager would commit them again. The result's plan lists only ovnleak's own steps.
 //
-// The call allows for what the operations do to routers, switches and their ports, so
+// The call plans as if the operations had already changed routers, switches and their ports, so
 //
 //	m.With(createSwitch...).Enable(ctx, subnet)
-//	m.With(deleteSwitch...).Disable(ctx, subnet.ID)
+//	m.With(deleteSwitch...).Handle(ctx, NetworkDeleted{NetworkID: id})
 //
-// are each atomic. It follows insertions, and operations that pick a row by _uuid or by name
-// alone. A libovsdb client's Create, and its Where on a model, make such operations.
+// are each atomic. It foresees the effect of insertions, and of operations that pick a row by
+// _uuid or by name alone. A libovsdb client's Create, and its Where on a model, make such
+// operations. Calls that only read, such as [Manager.Discover], ignore them.
 //
-// After [ErrOutcomeUnknown] the operations may have committed, so guard an insertion with a
-// wait of your own before you repeat the call.
+// After [ErrOutcomeUnknown] the operations may have committed. Look for your rows, and if they
+// are there, repeat the call without them. That is also the error when a libovsdb client will not
+// send an operation that its schema forbids, since it does not say that nothing was sent.
 func (m *Manager) With(ops ...ovsdb.Operation) *Manager {
 	return &Manager{engine.Carry(engine.Of(m).With(ops))}
 }

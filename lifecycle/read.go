@@ -81,7 +81,7 @@ func (m *Manager) CheckEach(ctx context.Context, subnets ...leak.Subnet) (refusa
 		return nil, err
 	}
 	for _, s := range subnets {
-		refusals = append(refusals, state.Draft(c.Config().Owner, time.Now()).Enable(s))
+		refusals = append(refusals, c.Draft(state).Enable(s))
 	}
 	return refusals, nil
 }

@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"net/netip"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/internal/lab"
+	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -203,4 +205,41 @@ func TestOurRowsCarryTheHostsExternalIDsAndOwnsKnowsThem(t *testing.T) {
 	s.refuses(leak.ErrBadInput, "ovnleak:kind", func() (lifecycle.Result, error) {
 		return s.m.Configure(t.Context(), func(settings *leak.Settings) { settings.ExternalIDs = map[string]string{"ovnleak:kind": "x"} })
 	})
+}
+
+func TestAHostMayRenameOrDiscardASwitchInTheSameCall(t *testing.T) {
+	s, ctx := newSite(t, ovnfake.New()).build(), t.Context()
+	s.cloud.Switch("old")
+	renamed := geneveSubnet("T", "10.0.9.0/24", "new", "R", "203.0.113.10")
+	manager := s.m.With(
+		ovsdb.Operation{Op: ovsdb.OperationUpdate, Table: wire.Switch, Where: []ovsdb.Condition{named("old")}, Row: ovsdb.Row{"name": "new"}},
+		ovsdb.Operation{Op: ovsdb.OperationInsert, Table: wire.Switch, Row: ovsdb.Row{"name": "scratch"}},
+		deletion(wire.Switch, named("scratch")))
+	refusals, err := manager.CheckEach(ctx, renamed)
+	require.NoError(t, err)
+	assert.Equal(t, []error{nil}, refusals)
+	assert.Len(t, s.ok(manager.Enable(ctx, renamed)).Added, 1)
+}
+
+func TestASwitchThatARivalCreatesFirstIsNotCreatedTwice(t *testing.T) {
+	db, raced := ovnfake.New(), false
+	s := newSite(t, db).build()
+	m, err := lifecycle.New(transactFunc(func(ctx context.Context, ops ...ovsdb.Operation) ([]ovsdb.OperationResult, error) {
+		if changesRows(ops) && !raced {
+			raced = true
+			s.cloud.Switch("N9")
+		}
+		return db.Transact(ctx, ops...)
+	}), lifecycle.Config{})
+	require.NoError(t, err)
+	_, err = m.With(newTenant()...).Enable(t.Context(), newSubnet)
+	require.ErrorIs(t, err, leak.ErrAmbiguous)
+	assert.Len(t, s.rows(wire.Switch, named("N9")), 1)
+}
+
+func TestInitRefusesAHostsOperationsThatItCannotCommit(t *testing.T) {
+	s := newSite(t, ovnfake.New()).build()
+	s.setKey(wire.AddressSet, s.row(wire.AddressSet, ledger.Name(mainRouter)).UUID(), "external_ids", ledger.KeyVersion, "99")
+	_, err := s.m.With(newTenant()...).Init(t.Context(), topology.Base{PhysicalNetwork: "physnet1", Addresses: prefixList("203.0.113.1/24")})
+	require.ErrorIs(t, err, leak.ErrLedgerVersion)
 }

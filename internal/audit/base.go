@@ -24,7 +24,7 @@ func (a *auditor) auditBase() {
 func (a *auditor) auditSessions(rows *nb.Snapshot) {
 	for _, session := range rows.SessionsWithoutPorts() {
 		a.Add(leak.CrashesNorthd, leak.Broken, "",
-			"the %v is on port %.255q, which does not exist, and northd crashes on that; run a repair or destroy BFD row %s, and start northd again",
+			"the %v is on port %.255q, which does not exist or has a disabled router, and northd crashes on that; run a repair or destroy BFD row %s, and start northd again",
 			session, session.Text("logical_port"), session.UUID())
 	}
 }

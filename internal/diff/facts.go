@@ -1,7 +1,6 @@
 package diff
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -78,15 +77,18 @@ func (f *Facts) Binding(rows *nb.Snapshot, port nb.RouterPort) {
 
 // Named notes that these are all the rows of a table that have a name.
 func (f *Facts) Named(table, name string, rows ...*nb.Row) {
+	f.search(table, name, namedGuard(table, name, rows))
+}
+
+func namedGuard(table, name string, rows []*nb.Row) ovsdb.Operation {
 	if len(rows) == 0 {
-		f.search(table, name, wire.Absent(table, "name", name))
-		return
+		return wire.Absent(table, "name", name)
 	}
 	var uuids []string
 	for _, row := range rows {
 		uuids = append(uuids, row.UUID())
 	}
-	f.search(table, name, wire.Exactly(table, uuids, wire.Equal("name", name)))
+	return wire.Exactly(table, uuids, wire.Equal("name", name))
 }
 
 // NoRoute notes that every route with this text as its prefix has a mark.
@@ -134,8 +136,8 @@ func (f *Facts) Guards() []ovsdb.Operation {
 	return guards
 }
 
-// Rewind restates the facts as they must be before a change to some rows. What that
-// change itself brings about needs no guard.
+// Rewind restates facts about the rows after a change as facts about those before it,
+// since guards run ahead of the change. A row that the change inserts needs no guard.
 func (f *Facts) Rewind(before *nb.Snapshot, change map[string]*nb.Row) {
 	f.rows = slices.DeleteFunc(f.rows, func(facts *rowFacts) bool {
 		if _, changed := change[facts.row.UUID()]; !changed {
@@ -150,14 +152,20 @@ func (f *Facts) Rewind(before *nb.Snapshot, change map[string]*nb.Row) {
 		}
 		return facts.row == nil
 	})
-	cameOrWent := map[searchKey]bool{}
+	renamed := map[searchKey]bool{} // the names that the change gives to a row, or takes from one
 	for uuid, row := range change {
-		if old := before.Row(uuid); old == nil || row == nil {
-			row = cmp.Or(row, old)
-			cameOrWent[searchKey{row.Table(), row.Name()}] = true
+		old := before.Row(uuid)
+		for _, named := range []*nb.Row{old, row} {
+			if named != nil && old.Name() != row.Name() {
+				renamed[searchKey{named.Table(), named.Name()}] = true
+			}
 		}
 	}
-	f.searches = slices.DeleteFunc(f.searches, func(s search) bool { return cameOrWent[s.searchKey] })
+	for i, s := range f.searches {
+		if renamed[s.searchKey] {
+			f.searches[i].guard = namedGuard(s.table, s.key, before.Named(s.table, s.key))
+		}
+	}
 }
 
 func (f *rowFacts) guards() (guards []ovsdb.Operation) {

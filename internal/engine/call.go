@@ -90,8 +90,10 @@ func (c *Call) commit(ctx context.Context, plan planner.Plan, guards []ovsdb.Ope
 			c.cache.Store(next)
 		}
 	}
-	if len(c.hostOps) > 0 && !c.Live() { // Notify takes the host's changes for ours, and they may concern other leaks
-		c.listeners.tell(planner.Concern{All: true})
+	if !c.Live() {
+		// Notify will ignore this commit, so tell the loops here. Our own writes leave nothing
+		// to repair, but a host's operations may concern any leak.
+		c.listeners.tell(planner.Concern{All: len(c.hostOps) > 0, Topology: !plan.Empty()})
 	}
 	// Save before the caller hears that a leak has ended. A loop reports any failure.
 	_ = c.keeper.flush(ctx, c.cfg.Logger)

@@ -88,7 +88,8 @@ func (e Engine) Change(ctx context.Context, method string, manner Manner, want W
 	}
 	for violations := 0; ; {
 		plan, after, err := c.attempt(ctx, cached, manner, want)
-		// Our own writes break a constraint only when they lose a race, which new rows then show.
+		// A broken constraint names no operation. If ours broke it, they lost a race, and the next
+		// attempt sees the winner's rows. So a second one is put down to the host's operations.
 		if broken := (*wire.OpError)(nil); len(e.hostOps) > 0 && errors.Is(err, errStale) && errors.As(err, &broken) {
 			if violations++; violations == 2 {
 				return Result{}, nil, &topology.OperationError{Index: -1, Code: broken.Err, Details: broken.Details}
@@ -137,8 +138,7 @@ func (c *Call) attempt(ctx context.Context, cached *planner.State, manner Manner
 	if err != nil {
 		return plan, nil, err
 	}
-	draft := state.Draft(c.cfg.Owner, time.Now())
-	draft.After(c.hostOps)
+	draft := c.Draft(state)
 	if !c.dryRun && !c.fenced && manner != InLoop && manner != OfBase {
 		draft.Fence()
 	}
@@ -168,6 +168,13 @@ func (c *Call) attempt(ctx context.Context, cached *planner.State, manner Manner
 		_, err = c.query(ctx, append(rechecks, plan.Guards()...))
 	}
 	return plan, state, err
+}
+
+// Draft starts a change to a state, after the host's operations.
+func (e Engine) Draft(state *planner.State) *planner.Draft {
+	draft := state.Draft(e.cfg.Owner, time.Now())
+	draft.After(e.hostOps)
+	return draft
 }
 
 // readToChange returns a new state, unless the ledger in it had to be mended.

@@ -26,7 +26,8 @@ type Record struct {
 	Handoff Handoff
 
 	// RouterUUID is the row of a Neutron router, when it was last seen attached. Only
-	// that row can remove an interface: another with its name may still be filling.
+	// that row can remove an interface: another with its name may still be filling. In
+	// external mode any host's leak has one, once the rows have shown its gateway.
 	RouterUUID string
 	// RestoredFrom is the count of the copy of the ledger that brought this record back,
 	// until someone asks for the leak again. A later copy can then overrule it.

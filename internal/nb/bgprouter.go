@@ -53,7 +53,7 @@ func (b *BGPRouter) Fault() error {
 	case 0:
 		return &leak.Error{
 			Cause: leak.ErrNoBGPRouter, Problem: fmt.Sprintf("there is no logical router %q", b.Name),
-			Remedy: "name the one that exists, or create it with init",
+			Remedy: "name the one that exists, create it with init, or set advertise to external",
 		}
 	}
 	return &leak.Error{

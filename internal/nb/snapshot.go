@@ -306,9 +306,13 @@ func (s *Snapshot) HasBasePort(sw *Row) bool {
 // SessionsOn returns the BFD sessions of a router port.
 func (s *Snapshot) SessionsOn(port string) []*Row { return s.find(wire.BFD, byPort, port) }
 
-// SessionsWithoutPorts returns the BFD sessions whose router port does not exist. It looks at every row.
+// SessionsWithoutPorts returns the BFD sessions whose router port does not exist for northd,
+// which ignores the ports of a disabled router. It looks at every row.
 func (s *Snapshot) SessionsWithoutPorts() []*Row {
-	return slices.DeleteFunc(s.Table(wire.BFD), func(session *Row) bool { return len(s.Named(wire.RouterPort, session.Text("logical_port"))) > 0 })
+	return slices.DeleteFunc(s.Table(wire.BFD), func(session *Row) bool {
+		port := RouterPort{first(s.Named(wire.RouterPort, session.Text("logical_port")))}
+		return port.Row != nil && s.RouterOf(port).Enabled()
+	})
 }
 
 // RoutesOf returns the routes that we made for a subnet. There should be one.

@@ -50,6 +50,9 @@ func (d *Draft) admit(subnets ...leak.Subnet) error {
 		d.next.setSuspended(r.Leak.SubnetID, nil)
 		d.foundByName[r.Leak.Switch] = true
 		d.warnings.AddRefusal(leak.Warning, d.next.SegmentMismatch(r))
+		if d.next.external() && d.next.gatewayIsGone(d.next.Record(r.Leak.SubnetID)) {
+			d.warnings.AddGatewayLost(r.Leak)
+		}
 		d.warnings = append(d.warnings, d.next.Unadvertised(r.Leak.SubnetID)...)
 	}
 	return nil

@@ -199,8 +199,14 @@ func (d *Draft) keepLeaks(before *State) error {
 // router, whatever this one leaves out stays as it was: the table, the later provider
 // networks, the uplinks and the advertising of NAT.
 func (d *Draft) Init(base ledger.Base) error {
-	if err := base.Validate(); err != nil || len(d.next.rows.Named(wire.Router, d.next.rows.BGPRouter().Name)) > 0 {
+	if err := base.Validate(); err != nil {
 		return err
+	}
+	if len(d.next.rows.Named(wire.Router, d.next.rows.BGPRouter().Name)) > 0 {
+		if d.hostOps > 0 {
+			return d.next.unusable // a plan could not carry them
+		}
+		return nil
 	}
 	if old := d.next.Base(); old != nil {
 		base.VRF, base.AdvertiseNAT = cmp.Or(base.VRF, old.VRF), base.AdvertiseNAT || old.AdvertiseNAT

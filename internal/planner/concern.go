@@ -164,7 +164,7 @@ func (t tracer) row(row *nb.Row) {
 		t.portName(row.Name())
 		t.switchPort(nb.SwitchPort{Row: row})
 	case row.Table() == wire.StaticRoute:
-		t.concern.All = slices.ContainsFunc(t.rows.Parents(row), t.isBGPRouter)
+		t.concern.All, t.concern.Topology = slices.ContainsFunc(t.rows.Parents(row), t.isBGPRouter), true
 	default: // a router port, or what binds one to chassis
 		t.portName(row.Name())
 		for _, network := range (nb.RouterPort{Row: row}).Networks() {

@@ -203,6 +203,9 @@ func (d *Draft) update(l leak.Leak) {
 func (d *Draft) keep(r ledger.Record) {
 	id := r.Leak.SubnetID
 	d.touched[id] = true
+	if d.next.external() {
+		r = d.next.withRouterSeen(r)
+	}
 	if l, _ := d.next.domain.Lookup(id); l != r.Leak {
 		_ = d.next.domain.Put(r.Leak) // it cannot overlap, since it takes its own place
 	}
