@@ -58,6 +58,11 @@ const (
 	ChassisNotJoined Code = "ChassisNotJoined" // a tenant's gateway can be on a chassis that has no uplink
 	StillAdvertising Code = "StillAdvertising" // a chassis that has left may go on drawing traffic
 	CrashesNorthd    Code = "CrashesNorthd"    // a BFD session has outlasted its port
+
+	// These need the Southbound database.
+	NotAdvertised   Code = "NotAdvertised"   // OVN does not advertise a route that a leak needs
+	StillAdvertised Code = "StillAdvertised" // OVN advertises a route to a tenant subnet that no leak calls for
+	UplinkDown      Code = "UplinkDown"      // a chassis's uplink cannot carry traffic
 )
 
 // Finding is something that an operator should know.

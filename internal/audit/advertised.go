@@ -14,12 +14,6 @@ import (
 	"github.com/ovnleak/ovnleak/leak"
 )
 
-// The findings that need the Southbound database.
-const (
-	notAdvertised   leak.Code = "NotAdvertised"   // a route that a leak needs is absent
-	stillAdvertised leak.Code = "StillAdvertised" // a route to a tenant subnet has no leak behind it
-)
-
 // AdvertisedQuery returns the selects on the Southbound database whose results
 // [CompareAdvertised] takes.
 func AdvertisedQuery(router string) []ovsdb.Operation {
@@ -56,7 +50,7 @@ func CompareAdvertised(state *planner.State, networks []leak.Network, southbound
 		missing := slices.DeleteFunc(slices.Clone(needed), func(p netip.Prefix) bool { return advertised[p] })
 		c.Needed, c.Present = c.Needed+len(needed), c.Present+len(needed)-len(missing)
 		if len(missing) > 0 {
-			c.Findings.Add(notAdvertised, leak.Broken, l.SubnetID, "OVN does not advertise %s; %s", lowest(3, missing, wire.ComparePrefixes), advice)
+			c.Findings.Add(leak.NotAdvertised, leak.Broken, l.SubnetID, "OVN does not advertise %s; %s", lowest(3, missing, wire.ComparePrefixes), advice)
 		}
 	}
 	var surplus []netip.Prefix
@@ -66,7 +60,7 @@ func CompareAdvertised(state *planner.State, networks []leak.Network, southbound
 		}
 	}
 	if len(surplus) > 0 {
-		c.Findings.Add(stillAdvertised, leak.Warning, "", "OVN advertises %s, which no leak calls for; %s", lowest(3, surplus, wire.ComparePrefixes), advice)
+		c.Findings.Add(leak.StillAdvertised, leak.Warning, "", "OVN advertises %s, which no leak calls for; %s", lowest(3, surplus, wire.ComparePrefixes), advice)
 	}
 	return c, nil
 }

@@ -13,9 +13,6 @@ import (
 	"github.com/ovnleak/ovnleak/leak"
 )
 
-// uplinkDown is the finding for an uplink that is not [Up].
-const uplinkDown leak.Code = "UplinkDown"
-
 // UplinkState is what the Southbound database says of an uplink. It knows nothing of BGP.
 type UplinkState string
 
@@ -89,7 +86,7 @@ func UplinkFindings(statuses []UplinkStatus) (findings finding.List) {
 	}
 	for _, s := range statuses {
 		if s.State != Up {
-			findings.Add(uplinkDown, severity, "", "the uplink of chassis %q on %q is down: %s", s.Chassis, s.PhysicalNetwork, s.Problem)
+			findings.Add(leak.UplinkDown, severity, "", "the uplink of chassis %q on %q is down: %s", s.Chassis, s.PhysicalNetwork, s.Problem)
 		}
 	}
 	return findings
