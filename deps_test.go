@@ -26,6 +26,7 @@ const (
 	diff     = module + "internal/diff"
 	desired  = module + "internal/desired"
 	planner  = module + "internal/planner"
+	walk     = module + "internal/walk"
 	audit    = module + "internal/audit"
 	discover = module + "internal/discover"
 	live     = module + "internal/live"
@@ -38,15 +39,16 @@ var core = map[string][]string{
 	"overlap":   {netipx},
 	"leak":      {module + "overlap", btree},
 	"topology":  {module + "leak", ovsdb, wire, ledger, nb, desired, planner},
-	"lifecycle": {module + "leak", module + "topology", ovsdb, pace, ledger, finding, desired, planner, audit, discover, engine},
+	"lifecycle": {module + "leak", module + "topology", ovsdb, pace, ledger, finding, desired, walk, planner, audit, discover, engine},
 	"ovnfake":   {ovsdb}, // none of ours: it is an independent witness
 
-	"internal/engine":   {module + "leak", module + "topology", ovsdb, wire, pace, ledger, nb, desired, planner, live},
+	"internal/engine":   {module + "leak", module + "topology", ovsdb, wire, pace, ledger, nb, desired, walk, planner, live},
 	"internal/live":     {ovsdb, nb},
 	"internal/pace":     {},
-	"internal/audit":    {module + "leak", netipx, ovsdb, wire, ledger, finding, nb, diff, desired, planner},
+	"internal/audit":    {module + "leak", netipx, ovsdb, wire, ledger, finding, nb, diff, desired, walk, planner},
 	"internal/discover": {module + "leak", wire, ledger, finding, nb, planner},
-	"internal/planner":  {module + "leak", btree, ovsdb, wire, ledger, finding, nb, diff, desired},
+	"internal/planner":  {module + "leak", btree, ovsdb, wire, ledger, finding, nb, diff, desired, walk},
+	"internal/walk":     {module + "leak", netipx, ovsdb, wire, ledger, finding, nb, desired},
 	"internal/desired":  {module + "leak", btree, ovsdb, wire, ledger, finding, nb, diff},
 	"internal/diff":     {ovsdb, wire, nb},
 	"internal/nb":       {module + "leak", btree, ovsdb, wire, ledger},

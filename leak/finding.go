@@ -42,7 +42,18 @@ const (
 	SNAT              Code = "SNAT"              // outbound connections show the router's address
 	ForeignRoute      Code = "ForeignRoute"      // prefixes mode also advertises someone else's route
 	RoutedPrefix      Code = "RoutedPrefix"      // hosts mode advertises nothing of a prefix that is routed to a workload
-	ReplyRerouted     Code = "ReplyRerouted"     // a policy sends a subnet's replies somewhere other than its gateway
+	ReplyRerouted     Code = "ReplyRerouted"     // a policy or route sends a subnet's replies somewhere other than its gateway
+
+	PortDown  Code = "PortDown"  // a port on the way is disabled, or takes no frames
+	Blocked   Code = "Blocked"   // a route, policy or rule drops the traffic
+	Misrouted Code = "Misrouted" // the traffic goes to another switch, or to a workload that must forward it
+	NoWayBack Code = "NoWayBack" // replies have no route to the fabric
+	NoUplink  Code = "NoUplink"  // replies go to a BGP router that has no way to the fabric
+
+	// Only a [Path] has these, since they are about one address or port.
+	NotLeaked     Code = "NotLeaked"     // no leak covers the address
+	AddressUnused Code = "AddressUnused" // no port has the address
+	NotBound      Code = "NotBound"      // no chassis has claimed a port
 
 	Suspended Code = "Suspended" // a leak's switch or router vanished, and its record is kept for seven days
 

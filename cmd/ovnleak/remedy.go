@@ -139,8 +139,13 @@ func (a *app) commandLine(args ...string) string {
 			words = append(words, "--"+name, flag.Value.String())
 		}
 	}
+	return shellLine(words)
+}
+
+func shellLine(words []string) string {
+	quoted := make([]string, len(words))
 	for i, word := range words {
-		words[i] = shellQuote(word)
+		quoted[i] = shellQuote(word)
 	}
-	return strings.Join(words, " ")
+	return strings.Join(quoted, " ")
 }

@@ -3,8 +3,9 @@
 //
 // It looks from three sides. It plans a repair, and reports the damage that each
 // step would mend. It holds the BGP router against the rules of admission, which
-// can be broken after a leak was admitted. And it follows each leak's traffic, from
-// the provider port by way of the gateway and the tenant's routers to the subnet.
+// can be broken after a leak was admitted. And it has package walk follow each leak's
+// traffic, over the rows as that repair would leave them. So damage to our own rows is
+// reported once, as itself, and not as each leak's symptom.
 //
 // Two further questions need more than the Northbound rows: [CompareAdvertised]
 // asks what OVN really advertises, and [MissingProvider] what would lift a refusal.
@@ -12,6 +13,7 @@ package audit
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,54 +24,94 @@ import (
 	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/planner"
+	"github.com/ovnleak/ovnleak/internal/walk"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
 type auditor struct {
 	finding.List
-	state   *planner.State
-	rows    *nb.Snapshot
-	details *nb.Snapshot
-	domain  *leak.Domain
-	holders map[nb.Segment]holders // filled as they are needed
+	state  *planner.State
+	rows   *nb.Snapshot
+	domain *leak.Domain
 }
 
-// Findings returns what is wrong, or worth knowing, the worst first. details are the
-// rows that [Details] asks for.
-func Findings(state *planner.State, details *nb.Snapshot, now time.Time) []leak.Finding {
-	a := auditor{details: details, holders: map[nb.Segment]holders{}}
-	// Traffic is followed over the base as a repair would leave it. So damage to the base
-	// is reported once, as itself, and not as each leak's symptom.
+// Audit is what the rules and a repair say of a state, and the rows on which to walk its leaks.
+type Audit struct {
+	found    finding.List
+	repaired *planner.State // nil if the BGP router's fault leaves nothing to walk
+}
+
+// New starts an audit.
+func New(state *planner.State, now time.Time) Audit {
 	draft := state.Draft("", now)
 	draft.RestoreBase()
-	a.state, a.rows, a.domain = draft.Rebased(), draft.Rebased().Rows(), draft.Rebased().Domain()
-	fault := a.rows.BGPRouter().Fault()
-	if a.domain.Settings.Advertise == leak.External {
-		fault = nil
-	}
+	a := auditor{state: draft.Rebased(), rows: draft.Rebased().Rows(), domain: draft.Rebased().Domain()}
+	fault := routerFault(a.state)
 	a.AddRefusal(leak.Broken, fault)
-	a.auditRows(draft)
+	repaired := a.auditRows(draft)
 	a.auditSessions(state.Rows())
 	for _, r := range state.Suspended() {
 		a.List = append(a.List, planner.SuspendedFinding(r))
 	}
-	if fault == nil {
-		a.auditRouter()
-		a.auditBase()
-		for l := range a.domain.All() {
-			a.auditPath(state.Record(l.SubnetID))
-		}
-		a.auditProviderDelivery()
-		a.auditLinks()
+	if fault != nil {
+		return Audit{found: a.List}
 	}
-	return a.Sorted()
+	a.auditRouter()
+	a.auditBase()
+	for l := range a.domain.All() {
+		a.auditOverlap(l)
+	}
+	a.auditProviderDelivery(a.domain.All())
+	a.auditLinks()
+	return Audit{a.List, repaired}
 }
 
-// auditRows reports what a repair would mend, or why there can be none.
-func (a *auditor) auditRows(draft *planner.Draft) {
+func routerFault(state *planner.State) error {
+	if state.Domain().Settings.Advertise == leak.External {
+		return nil
+	}
+	return state.Rows().BGPRouter().Fault()
+}
+
+// Findings returns what is wrong, or worth knowing, the worst first. They are complete
+// once details want nothing more.
+func (a Audit) Findings(details *walk.Details) []leak.Finding {
+	if a.repaired == nil {
+		return a.found.Sorted()
+	}
+	type topic struct {
+		code     leak.Code
+		subnetID string
+	}
+	told, found := map[topic]bool{}, slices.Clone(a.found)
+	for _, f := range found {
+		told[topic{f.Code, f.SubnetID}] = true
+	}
+	walker := walk.New(a.repaired.World(), walk.Options{Northbound: details})
+	for l := range a.repaired.Domain().All() {
+		for _, hop := range walker.Subnet(a.repaired.Record(l.SubnetID)).Hops {
+			// If our own rows are wrong even after a repair, that repair has warned why.
+			if f := hop.Finding; f.Code != leak.RowMissing && !told[topic{f.Code, f.SubnetID}] {
+				found = append(found, f)
+			}
+		}
+	}
+	return found.Sorted()
+}
+
+func (a *auditor) auditOverlap(l leak.Leak) {
+	err, severity := a.domain.CheckOverlap(l), leak.Critical
+	if overlap := (*leak.OverlapError)(nil); errors.As(err, &overlap) && overlap.Other.Bits() < l.CIDR.Bits() {
+		severity = leak.Warning // the leak is the longer match, so it still gets its own traffic
+	}
+	a.AddRefusal(severity, err)
+}
+
+// auditRows reports what a repair would mend, or why there can be none. It returns the state after it.
+func (a *auditor) auditRows(draft *planner.Draft) *planner.State {
 	if err := draft.Repair(); err != nil {
 		a.AddRefusal(leak.Broken, err)
-		return
+		return a.state
 	}
 	plan := draft.Plan()
 	a.List = append(a.List, slices.DeleteFunc(finding.Followed(plan.Outcome().Warnings), func(f leak.Finding) bool { return f.Code == leak.Suspended })...)
@@ -84,6 +126,7 @@ func (a *auditor) auditRows(draft *planner.Draft) {
 			a.reportDamage(step)
 		}
 	}
+	return plan.Next()
 }
 
 func (a *auditor) reportDamage(step diff.Step) {

@@ -28,7 +28,7 @@ func leakWith(t *testing.T, c *nbtest.Cloud, settings leak.Settings, subnets ...
 }
 
 func findings(c *nbtest.Cloud) (found []string) {
-	for _, f := range audit.Findings(planner.Load(c.Snapshot()), nb.Empty(""), time.Now()) {
+	for _, f := range audit.New(planner.Load(c.Snapshot()), time.Now()).Findings(nil) {
 		found = append(found, fmt.Sprint(f.Severity, " ", f.Code))
 	}
 	return found
@@ -90,7 +90,7 @@ func TestProviderDeliveryIsReportedOnceTheCloudHasSeveralChassis(t *testing.T) {
 		}
 		c.Uplink(nbtest.Router, "a", "b")
 		assert.Len(t, findings(c), 2, "%s: that and the floating IP", name)
-		assert.Regexp(t, tc.want, audit.Findings(planner.Load(c.Snapshot()), nb.Empty(""), time.Now())[0].String(), name)
+		assert.Regexp(t, tc.want, audit.New(planner.Load(c.Snapshot()), time.Now()).Findings(nil)[0].String(), name)
 	}
 }
 

@@ -2,9 +2,9 @@ package audit
 
 import (
 	"fmt"
+	"iter"
 	"strings"
 
-	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/leak"
@@ -32,10 +32,10 @@ func (a *auditor) auditHandoffs(repair planner.Plan) (redirected map[string]bool
 	return redirected
 }
 
-// auditProviderDelivery reports, once for all leaks, what provider delivery loses.
-func (a *auditor) auditProviderDelivery() {
+// auditProviderDelivery reports, once for some leaks, what provider delivery loses.
+func (a *auditor) auditProviderDelivery(leaks iter.Seq[leak.Leak]) {
 	var acrossChassis, ipv6 []string
-	for l := range a.domain.All() {
+	for l := range leaks {
 		if l.Handoff || l.GatewayLost || a.domain.Settings.Advertise == leak.External {
 			continue
 		}
@@ -64,26 +64,5 @@ func (a *auditor) auditProviderDelivery() {
 			"the BGP router never forgets a neighbour, so IPv6 traffic to subnet %s stops if its gateway gets a new MAC address; "+
 				"set %s in Neutron's [ovn] section, or without Neutron in the router's options, or set delivery to handoff",
 			lowest(1, ipv6, strings.Compare), nb.OptMACAge)
-	}
-}
-
-// auditFloatingIPs reports the VMs that cannot take TCP at their fixed address.
-//
-// A distributed floating IP is translated on the VM's chassis, which has not seen the
-// connection arrive unless it is also the gateway's. It then sends the VM's data from
-// the floating address. Without a localnet port, OVN translates on the gateway's chassis.
-func (a *auditor) auditFloatingIPs(r ledger.Record, router nb.Router) {
-	gateway := a.rows.Gateway(router, r.Leak.NextHop)
-	chassis := len(a.rows.Chassis(gateway))
-	severalChassis := chassis > 1 || chassis == 1 && a.rows.BGPRouter().SpansChassis
-	if !severalChassis || a.rows.SegmentOf(gateway).Physical == "" {
-		return
-	}
-	for _, nat := range a.nats(router) {
-		if nat.Type() == "dnat_and_snat" && nat.Distributed() && r.Leak.CIDR.Overlaps(nat.Logical()) {
-			a.Add(leak.DistributedFloatingIP, leak.Warning, r.Leak.SubnetID,
-				"port %q has the distributed floating IP %v, so TCP to its fixed address %v fails unless it is on the gateway's chassis; "+
-					"use the floating IP, remove it, or make it centralised", nat.Text("logical_port"), nat.External(), nat.Logical().Addr())
-		}
 	}
 }

@@ -13,7 +13,6 @@ import (
 func (a *auditor) auditLinks() {
 	audited := map[string]bool{}
 	for l := range a.domain.All() {
-		a.List = append(a.List, a.state.Unadvertised(l.SubnetID)...)
 		if a.domain.Settings.Advertise == leak.Hosts && !audited[l.Switch] {
 			audited[l.Switch] = true
 			a.auditLink(l)

@@ -1,24 +1,48 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
 	"github.com/ovnleak/ovnleak/internal/live"
-	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/walk"
+	"github.com/ovnleak/ovnleak/internal/wire"
 )
 
-// ReadInRounds returns a snapshot of rows that no state has. next gives the selects of
-// each round from the rows so far, and none at the end.
-func (c *Call) ReadInRounds(ctx context.Context, next func(*nb.Snapshot) []ovsdb.Operation) (rows *nb.Snapshot, err error) {
-	rows = nb.Empty(c.cfg.Router)
-	for round := next(rows); len(round) > 0; round = next(rows) {
-		if rows, err = live.Extend(ctx, rows, round, c.query); err != nil {
-			return nil, err
+// WithDetails runs a walk again and again, and between runs reads the details that it has asked
+// for, until it wants no more. sb may be nil if the options have no Southbound details.
+func WithDetails[T any](ctx context.Context, c *Call, sb live.Transactor, options walk.Options, run func() T) (T, error) {
+	querySouthbound := func(ctx context.Context, ops []ovsdb.Operation) ([]ovsdb.OperationResult, error) {
+		results, err := sb.Transact(ctx, ops...)
+		if err = cmp.Or(err, wire.Check(len(ops), results)); err != nil {
+			return nil, fmt.Errorf("reading the Southbound database: %w", err)
+		}
+		return results, nil
+	}
+	for {
+		result := run()
+		if len(options.Northbound.Wanted())+len(options.Southbound.Wanted()) == 0 {
+			return result, nil
+		}
+		if err := cmp.Or(answer(ctx, options.Northbound, c.query), answer(ctx, options.Southbound, querySouthbound)); err != nil {
+			var none T
+			return none, err
 		}
 	}
-	return rows, nil
+}
+
+func answer(ctx context.Context, details *walk.Details, query live.Querying) error {
+	if len(details.Wanted()) == 0 {
+		return nil
+	}
+	results, err := query(ctx, details.Wanted())
+	if err != nil {
+		return err
+	}
+	return details.Answer(results)
 }
 
 // Focused reports whether states have only the rows around a few networks: see [Engine.Focus].

@@ -12,14 +12,17 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/ovnleak/ovnleak/internal/discover"
 	"github.com/ovnleak/ovnleak/internal/engine"
 	"github.com/ovnleak/ovnleak/internal/finding"
+	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/planner"
+	"github.com/ovnleak/ovnleak/internal/walk"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -30,6 +33,7 @@ import (
 type Inventory struct {
 	Cloud   *neutron.Cloud // with the strays among its subnets
 	manager *lifecycle.Manager
+	state   *planner.State
 	stray   map[string]bool // by subnet ID
 	// suspended holds what to say of each suspended leak, by subnet ID.
 	suspended map[string]leak.Finding
@@ -72,7 +76,7 @@ func Read(ctx context.Context, nb lifecycle.Transactor, m *lifecycle.Manager) (*
 	if err != nil {
 		return nil, err
 	}
-	inv := &Inventory{Cloud: cloud, manager: m, stray: map[string]bool{}, suspended: map[string]leak.Finding{}, focused: engine.Of(m).Focused()}
+	inv := &Inventory{Cloud: cloud, manager: m, state: state, stray: map[string]bool{}, suspended: map[string]leak.Finding{}, focused: engine.Of(m).Focused()}
 	if !inv.focused {
 		inv.undecided = addPlain(cloud, state, state.Rows().Table(wire.Switch))
 	}
@@ -139,7 +143,7 @@ func (inv *Inventory) Status(ctx context.Context, ids ...string) ([]Status, erro
 	if err != nil {
 		return nil, err
 	}
-	statuses := make([]Status, len(ids))
+	statuses, walker := make([]Status, len(ids)), walk.New(inv.state.World(), walk.Options{Focused: inv.focused})
 	for i, c := range choices {
 		s := inv.Cloud.Subnets[ids[i]]
 		switch undecided := inv.undecided[s.ID]; {
@@ -162,8 +166,8 @@ func (inv *Inventory) Status(ctx context.Context, ids ...string) ([]Status, erro
 		status.Network.ID = s.NetworkID
 		routerID := cmp.Or(c.Leak.RouterID, c.Subnet.Router.ID)
 		status.Router = neutron.Router{ID: routerID, Name: inv.Cloud.Routers[routerID].Name}
-		if !Embedded(c.Leak) {
-			status.trouble = trouble(c.Leak, s, inv.Cloud.Routers[routerID])
+		if status.trouble = inv.trouble(walker, c); status.trouble.Code != "" && inv.focused {
+			return nil, engine.ErrOutOfFocus // a row that was not read may mend it
 		}
 		status.suspension = inv.suspended[s.ID]
 		statuses[i] = status
@@ -177,20 +181,29 @@ func Embedded(l leak.Leak) bool {
 	return l.SubnetID != "" && !nb.OnNeutronsSwitch(l) && !discover.Made(l)
 }
 
-// trouble judges the router that a subnet is leaked through, or would be. A
-// refusal is about the best of its routers, which may be another.
-func trouble(l leak.Leak, s neutron.Subnet, r neutron.Router) leak.Finding {
-	f := leak.Finding{Severity: leak.Broken, SubnetID: s.ID}
-	const again = "; leak it again, which picks a router and address that work"
-	switch leaked := l.SubnetID != ""; {
-	case leaked && !slices.Contains(s.RouterIDs, l.RouterID):
-		f.Code, f.Message = leak.InterfaceMissing, "its router no longer has an interface on it"+again
-	case leaked && (l.GatewayLost || !slices.ContainsFunc(r.Gateways, func(g neutron.Gateway) bool { return g.Addr.Addr() == l.NextHop })):
-		f.Code, f.Message = leak.GatewayLost, "its router has lost the gateway "+l.NextHop.String()+again
-	case r.ID != "" && !r.AdminUp:
-		f.Code, f.Message = leak.RouterDown, "its router is disabled, so its traffic is dropped; enable the router"
+// trouble returns the finding that breaks a subnet's path: its leak's, or that from the
+// gateway that it would be leaked through.
+func (inv *Inventory) trouble(walker *walk.Walker, c neutron.Choice) leak.Finding {
+	var path leak.Path
+	rows := inv.state.Rows()
+	switches := rows.Named(wire.Switch, c.Subnet.Network.Switch)
+	family := slices.IndexFunc(c.Subnet.Router.Gateways, func(hop netip.Addr) bool { return hop.Is4() == c.Subnet.CIDR.Addr().Is4() })
+	switch _, leaked := inv.state.Domain().Lookup(c.Leak.SubnetID); {
+	case leaked && (rows.BGPRouter().Row != nil || inv.state.Domain().Settings.Advertise == leak.External):
+		path = walker.Subnet(inv.state.Record(c.Leak.SubnetID))
+	case c.Refusal == nil && len(switches) == 1 && family >= 0:
+		s := c.Subnet
+		path = walker.FromGateway(ledger.Record{
+			SwitchUUID: switches[0].UUID(),
+			Leak:       leak.Leak{SubnetID: s.ID, CIDR: s.CIDR, Switch: s.Network.Switch, RouterID: s.Router.ID, NextHop: s.Router.Gateways[family]},
+		})
 	}
-	return f
+	for _, hop := range path.Hops {
+		if hop.Verdict == leak.HopBroken {
+			return hop.Finding
+		}
+	}
+	return leak.Finding{}
 }
 
 // Why returns the subnet's suspension, or else its refusal, or else its trouble, in its
@@ -221,9 +234,6 @@ func (inv *Inventory) Enable(ctx context.Context, ids ...string) (lifecycle.Resu
 			return lifecycle.Result{}, s.Refusal
 		case !s.Leaked || s.Refusal == nil:
 			subnets = append(subnets, s.Subnet)
-			if s.trouble.Code == leak.RouterDown && s.Router.ID == s.Subnet.Router.ID {
-				warnings = append(warnings, s.trouble)
-			}
 		case !errors.Is(s.Refusal, leak.ErrPartialNetwork): // which this very call may mend
 			warnings.Add(leak.Code(reason), leak.Warning, s.Subnet.ID, "it stays leaked, though %s; %s", problem, remedy)
 		}

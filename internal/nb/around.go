@@ -39,6 +39,7 @@ func (a *Around) Next(rows *Snapshot) []ovsdb.Operation {
 	hostsMode := a.askForLedger(rows)
 	a.askForChildren(rows, rows.bgp.Row, "static_routes", wire.StaticRoute, routeColumns)
 	a.askForChildren(rows, rows.bgp.Row, "ports", wire.RouterPort, liveRouterPortColumns)
+	a.askForChildren(rows, rows.bgp.Row, "policies", wire.Policy, nil)
 	for _, port := range rows.bgp.Ports {
 		// A cloud has an uplink for each chassis, and no plan asks where those lead.
 		bound := len(port.Get("gateway_chassis"))+len(port.Get("ha_chassis_group")) > 0
@@ -69,7 +70,11 @@ func (a *Around) Next(rows *Snapshot) []ovsdb.Operation {
 
 func (a *Around) ask(table string, columns []string, where ...ovsdb.Condition) {
 	if key := fmt.Sprint(table, columns, where); !a.asked[key] {
-		a.asked[key], a.round = true, append(a.round, wire.Select(table, columns, where...))
+		op := wire.Select(table, columns, where...)
+		if columns == nil {
+			op.Columns = nil // all of them
+		}
+		a.asked[key], a.round = true, append(a.round, op)
 	}
 }
 
@@ -138,10 +143,13 @@ func (a *Around) askForRouterAt(rows *Snapshot, p SwitchPort) {
 func (a *Around) askForRouterOf(rows *Snapshot, port RouterPort) {
 	switch router := rows.RouterOf(port); {
 	case router.Row == nil:
-		a.ask(wire.Router, []string{"name", "enabled", "ports", "external_ids"}, wire.Includes("ports", wire.Refs(port.UUID())))
+		a.ask(wire.Router, liveRouterColumns, wire.Includes("ports", wire.Refs(port.UUID())))
 	case router.UUID() != rows.bgp.UUID():
 		a.ask(wire.Router, []string{"name"}, wire.Equal("name", router.Name()))
 		a.askForChildren(rows, router.Row, "ports", wire.RouterPort, liveRouterPortColumns)
+		a.askForChildren(rows, router.Row, "static_routes", wire.StaticRoute, routeColumns)
+		a.askForChildren(rows, router.Row, "policies", wire.Policy, nil)
+		a.askForChildren(rows, router.Row, "nat", wire.NAT, natColumns)
 		for _, other := range As[RouterPort](rows.Children(router.Row, "ports")) {
 			if !strings.EqualFold(other.ExternalID("neutron:is_ext_gw"), "false") {
 				a.askForSwitchOf(rows, other)

@@ -84,7 +84,7 @@ func (d decoder) updated(old *Row, table, uuid string, update *ovsdb.RowUpdate2)
 	}
 	row.cells = slices.Grow(row.cells, len(*from)-min(len(*from), len(row.cells)))
 	for column := range *from {
-		if table == wire.Policy && !slices.Contains(policyColumns, column) {
+		if taken := takenColumns[table]; taken != nil && !slices.Contains(taken, column) {
 			continue
 		}
 		value := d.value(table, column, wire.Row(*from))

@@ -45,7 +45,7 @@ func Monitored(router string) []ovsdb.Operation {
 		wire.Select(wire.SwitchPort, liveSwitchPortColumns, ofABase),
 		selectPolicies,
 		wire.Select(wire.BFD, bfdColumns),
-		wire.Select(wire.NAT, append(slices.Clip(natColumns), "external_ids")),
+		selectNAT,
 		wire.Select(wire.DHCP, dhcpColumns))
 }
 

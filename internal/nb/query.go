@@ -15,9 +15,10 @@ var (
 	routerPortColumns     = []string{"name", "mac", "networks", "peer", "enabled", "options", "gateway_chassis", "ha_chassis_group"}
 	switchPortColumns     = []string{"name", "type", "enabled", "addresses", "dynamic_addresses", "options", "tag", "tag_request"}
 	routeColumns          = []string{"ip_prefix", "nexthop", "output_port", "policy", "route_table", "bfd", "external_ids"}
-	policyColumns         = []string{"priority", "match", "action", "nexthops", "bfd_sessions", "external_ids"}
+	policyColumns         = []string{"priority", "match", "action", "nexthop", "nexthops", "output_port", "chain", "jump_chain", "bfd_sessions", "external_ids"}
 	bfdColumns            = []string{"logical_port", "dst_ip", "min_tx", "min_rx", "detect_mult", "external_ids"}
-	natColumns            = []string{"type", "external_ip", "logical_ip", "external_mac", "logical_port"}
+	natColumns            = []string{"type", "external_ip", "logical_ip", "external_mac", "logical_port", "options"}
+	tenantRouterColumns   = []string{"name", "enabled", "ports", "static_routes", "policies", "nat", "options"}
 	haChassisColumns      = []string{"chassis_name", "priority"}
 	gatewayChassisColumns = []string{"name", "chassis_name", "priority"}
 )
@@ -34,20 +35,19 @@ func unmarked(router string) ovsdb.Condition {
 // ofABase is the condition that a row belongs to the base of some BGP router.
 var ofABase = wire.Includes("external_ids", wire.Pair(ledger.MarkKind, ledger.KindBase))
 
-// selectPolicies asks for every column, because OVN before 24.03 lacks one of those that we read.
-var selectPolicies = ovsdb.Operation{Op: ovsdb.OperationSelect, Table: wire.Policy, Where: []ovsdb.Condition{ofABase}}
+// These ask for every column, because older releases of OVN lack some of those that we read.
+var (
+	selectPolicies = ovsdb.Operation{Op: ovsdb.OperationSelect, Table: wire.Policy, Where: []ovsdb.Condition{}}
+	selectNAT      = ovsdb.Operation{Op: ovsdb.OperationSelect, Table: wire.NAT, Where: []ovsdb.Condition{}}
+)
 
-// SelectSNATMatches reads the match of each SNAT rule. It too asks for every column, because
-// older releases of OVN have no such column.
-var SelectSNATMatches = ovsdb.Operation{Op: ovsdb.OperationSelect, Table: wire.NAT, Where: []ovsdb.Condition{wire.Equal("type", "snat")}}
+// takenColumns are, by table, the columns that a snapshot takes from a select of all.
+var takenColumns = map[string][]string{wire.Policy: policyColumns, wire.NAT: append(slices.Clip(natColumns), "match", "external_ids")}
 
 // ColumnsOf returns the columns that a snapshot takes from a select.
 func ColumnsOf(op ovsdb.Operation) []string {
-	switch {
-	case op.Table == wire.Policy:
-		return policyColumns
-	case op.Table == wire.NAT && op.Columns == nil:
-		return []string{"match"}
+	if op.Columns == nil {
+		return takenColumns[op.Table]
 	}
 	return op.Columns
 }
@@ -66,13 +66,17 @@ func chassisQuery() []ovsdb.Operation {
 // Most of a cloud's bytes are the options and external IDs of its ports, so those
 // are read only where they matter.
 func Query(router string) []ovsdb.Operation {
+	return append(allButNAT(router), wire.Select(wire.NAT, natColumns))
+}
+
+func allButNAT(router string) []ovsdb.Operation {
 	ours, theirs := marked(router), unmarked(router)
 	withMarks := func(columns []string) []string { return append(slices.Clip(columns), "external_ids") }
 	return append([]ovsdb.Operation{
 		wire.Select(wire.Global, []string{"options"}),
 		wire.Select(wire.AddressSet, []string{"name", "external_ids"}, wire.Equal("name", ledger.Name(router))),
 		wire.Select(wire.Router, liveRouterColumns, wire.Equal("name", router)),
-		wire.Select(wire.Router, []string{"name", "ports", "static_routes"}, wire.NotEqual("name", router)),
+		wire.Select(wire.Router, tenantRouterColumns, wire.NotEqual("name", router)),
 		wire.Select(wire.Switch, []string{"name", "ports"}),
 		wire.Select(wire.StaticRoute, routeColumns),
 		wire.Select(wire.RouterPort, withMarks(routerPortColumns), ours),
@@ -88,12 +92,9 @@ func Query(router string) []ovsdb.Operation {
 	}, chassisQuery()...)
 }
 
-// AuditQuery is [Query], what tenants' routers do with a packet, and the tunnel keys in use.
+// AuditQuery is [Query], the matches of NAT rules, and the tunnel keys in use.
 func AuditQuery(router string) []ovsdb.Operation {
-	return append(Query(router),
-		wire.Select(wire.Router, []string{"enabled", "nat", "policies", "options"}, wire.NotEqual("name", router)),
-		wire.Select(wire.Switch, []string{"other_config"}),
-		wire.Select(wire.NAT, natColumns))
+	return append(allButNAT(router), wire.Select(wire.Switch, []string{"other_config"}), selectNAT)
 }
 
 // FilterQuery returns the selects for the least that tells which subnets are leaked. With

@@ -28,7 +28,7 @@ const (
 // schema, a column's name decides its type whatever its table.
 var columnTypes = map[string]columnType{
 	"options": textMap, "external_ids": textMap, "other_config": textMap,
-	"addresses": textSet, "networks": textSet,
+	"addresses": textSet, "port_security": textSet, "networks": textSet,
 	"output_port": optionalText, "policy": optionalText, "dynamic_addresses": optionalText,
 	"external_mac": optionalText, "logical_port": optionalText, "peer": optionalText,
 	"ports": references, "static_routes": references, "nat": references,

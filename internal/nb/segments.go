@@ -3,7 +3,6 @@ package nb
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 
 	"github.com/ovnleak/ovnleak/internal/wire"
 )
@@ -18,10 +17,11 @@ func (s *Snapshot) SwitchesOn(segment Segment) (switches []Switch) {
 	if sw := s.Switch(segment.isolated); sw.Row != nil {
 		return []Switch{sw}
 	}
+	seen := map[Switch]bool{}
 	for _, localnet := range s.find(wire.SwitchPort, byPhysical, segment.Physical) {
 		for _, sw := range As[Switch](s.Parents(localnet)) {
-			if s.Segment(sw) == segment && !slices.Contains(switches, sw) {
-				switches = append(switches, sw)
+			if s.Segment(sw) == segment && !seen[sw] {
+				switches, seen[sw] = append(switches, sw), true
 			}
 		}
 	}
@@ -45,6 +45,9 @@ type Occupant struct {
 	Name   string // for people
 	Router Router // set if the address is a router's own, or the source that it gives its tenants' traffic
 	SNAT   bool   // only a rule has the address, and no port
+
+	Port   SwitchPort // that gets the address's frames
+	Switch Switch
 }
 
 // Occupants returns the ports and NAT rules of a segment, by address.
@@ -53,17 +56,20 @@ func (s *Snapshot) Occupants(segment Segment) map[netip.Addr][]Occupant {
 	for _, sw := range s.SwitchesOn(segment) {
 		for _, p := range s.Ports(sw) {
 			router := s.RouterOf(s.Faces(p))
-			port := Occupant{Name: fmt.Sprintf("port %q", p.Name()), Router: router}
+			port := Occupant{Name: fmt.Sprintf("port %q", p.Name()), Router: router, Port: p, Switch: sw}
 			if router.Row != nil {
 				port.Name = fmt.Sprintf("router %q", router.Name())
 			}
 			for _, addr := range s.Addresses(p) {
 				found[addr] = append(found[addr], port)
 			}
+			if addr := s.Faces(p).LinkLocal(); addr.IsValid() {
+				found[addr] = append(found[addr], port)
+			}
 			for _, nat := range As[NAT](s.Children(router.Row, "nat")) {
-				rule := Occupant{Name: "a floating IP of " + port.Name}
+				rule := Occupant{Name: "a floating IP of " + port.Name, Port: p, Switch: sw}
 				if nat.Type() == "snat" {
-					rule = Occupant{"an SNAT rule of " + port.Name, router, true}
+					rule.Name, rule.Router, rule.SNAT = "an SNAT rule of "+port.Name, router, true
 				}
 				found[nat.External()] = append(found[nat.External()], rule)
 			}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/internal/ledger"
-	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/walk"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 )
@@ -53,7 +53,7 @@ func (d *Draft) admit(subnets ...leak.Subnet) error {
 		if d.next.external() && d.next.gatewayIsGone(d.next.Record(r.Leak.SubnetID)) {
 			d.warnings.AddGatewayLost(r.Leak)
 		}
-		d.warnings = append(d.warnings, d.next.Unadvertised(r.Leak.SubnetID)...)
+		d.admitted = append(d.admitted, r.Leak.SubnetID)
 	}
 	return nil
 }
@@ -100,18 +100,8 @@ func (d *Draft) findSwitches(subnets []leak.Subnet) ([]ledger.Record, error) {
 	return records, nil
 }
 
-// SegmentMismatch returns an error if a leak's provider port is not on the layer 2
-// segment of its gateway, though their addresses are on one network.
-func (s *State) SegmentMismatch(r ledger.Record) error {
-	gateway, provider := s.segments(r)
-	if unknown := (nb.Segment{}); gateway == provider || gateway == unknown || provider == unknown {
-		return nil
-	}
-	return finding.About(r.Leak.SubnetID, finding.Refusal(leak.ErrNoProvider, joinRemedy,
-		"its gateway %v is on %v, and provider port %q is on %v", r.Leak.NextHop, gateway, r.Leak.Provider, provider))
-}
-
-const joinRemedy = "give the BGP router a port there, or give the tenant's router a gateway on a network that it is on"
+// SegmentMismatch is [walk.SegmentMismatch] on the state's rows.
+func (s *State) SegmentMismatch(r ledger.Record) error { return walk.SegmentMismatch(s.rows, r) }
 
 // checkSegment refuses a mismatch that is sure to lose the traffic. Two physical
 // networks can be one cable under two names, but two VLANs of one never meet.
@@ -120,10 +110,6 @@ func (s *State) checkSegment(r ledger.Record) error {
 		return s.SegmentMismatch(r)
 	}
 	return nil
-}
-
-func (s *State) segments(r ledger.Record) (gateway, provider nb.Segment) {
-	return s.rows.SegmentOf(s.rows.GatewayOf(r)), s.rows.SegmentOf(s.rows.BGPRouter().Port(r.Leak.Provider))
 }
 
 // explainNoProvider improves on a refusal for an unreachable gateway. Package leak
@@ -145,7 +131,7 @@ func (s *State) explainNoProvider(err error, subnets []leak.Subnet, records []le
 		if !s.rows.CutOff(s.rows.GatewayOf(r)) {
 			return err
 		}
-		better = finding.Refusal(leak.ErrNoProvider, joinRemedy, "its gateway %v is on %v, where the BGP router has no port", hop, segment)
+		better = finding.Refusal(leak.ErrNoProvider, walk.JoinRemedy, "its gateway %v is on %v, where the BGP router has no port", hop, segment)
 	}
 	return finding.About(refusal.SubnetID, better)
 }

@@ -21,6 +21,7 @@ type Draft struct {
 
 	touched     map[string]bool // the IDs of the subnets whose rows the plan must look at
 	foundByName map[string]bool // the names of the switches that admission looked up
+	admitted    []string        // the IDs of the subnets that passed admission
 	repairing   bool            // the plan must also look for rows that belong to no subnet
 	fence       bool
 	warnings    finding.List

@@ -20,13 +20,13 @@ const MaxNarrow = 32
 
 // Plan is one transaction, and what it means. The zero value changes nothing.
 type Plan struct {
-	txn      diff.Plan
-	hostOps  int         // how many of its first writes are a host's
-	rechecks *diff.Facts // nil unless guards can vouch for a state that was not just read
-	outcome  Outcome
-	scope    desired.Scope
-	repairs  bool
-	next     *State // the ledger after the commit, with the rows from before it: see [Plan.Next]
+	txn           diff.Plan
+	hostOps       int         // how many of its first writes are a host's
+	rechecks      *diff.Facts // nil unless guards can vouch for a state that was not just read
+	outcome       Outcome
+	scope         desired.Scope
+	needsEveryRow bool   // it is a repair, or warns of a broken path
+	next          *State // the ledger after the commit, with the rows from before it: see [Plan.Next]
 }
 
 // Outcome is what a plan does to the leaks. Each list is by ascending subnet ID.
@@ -51,6 +51,8 @@ func (d *Draft) Plan() Plan {
 	want := d.next.World().Produce(scope)
 	d.relyOnIntent(want, scope)
 	d.warnOfHandoffs(scope.Subnets)
+	foundBreak := d.warnOfPaths(scope.Wide)
+	want.NeedsFreshRows = want.NeedsFreshRows || foundBreak
 
 	w := ledgerWriter{Draft: d, txn: diff.New(d.before.rows, &want.Facts, !scope.Wide), keys: map[string]string{}}
 	w.txn.Labels = d.labels
@@ -62,7 +64,7 @@ func (d *Draft) Plan() Plan {
 	w.txn.Edit(want.Edits...)
 	w.finish(want.Added)
 
-	plan := Plan{txn: w.txn.PlanAfter(d.original, d.earlier), hostOps: d.hostOps, outcome: w.outcome, next: d.next, scope: scope, repairs: d.repairing}
+	plan := Plan{txn: w.txn.PlanAfter(d.original, d.earlier), hostOps: d.hostOps, outcome: w.outcome, next: d.next, scope: scope, needsEveryRow: d.repairing || foundBreak}
 	plan.txn.Steps = w.withSettingsStep(plan.txn.Steps)
 	plan.outcome.Warnings = append(d.warnings, want.Warnings...).Sorted()
 	if !scope.Wide && !want.NeedsFreshRows && d.before.ledgerRow() != nil && d.before.admitting() == nil {
@@ -159,9 +161,9 @@ func (p Plan) Rechecks() ([]ovsdb.Operation, bool) {
 }
 
 // StaysWithin reports whether every leak that the plan keeps or makes is on a switch
-// that passes a test. A repair never does, since it judges all rows.
+// that passes a test. One that judges other rows too never does.
 func (p Plan) StaysWithin(covered func(switchName string) bool) bool {
-	return !p.repairs && !slices.ContainsFunc(p.scope.Subnets, func(s desired.Subnet) bool { return s.After != nil && !covered(s.After.Leak.Switch) })
+	return !p.needsEveryRow && !slices.ContainsFunc(p.scope.Subnets, func(s desired.Subnet) bool { return s.After != nil && !covered(s.After.Leak.Switch) })
 }
 
 // ChangedRows returns the UUIDs of the rows that the transaction writes.
