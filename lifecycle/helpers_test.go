@@ -12,11 +12,13 @@ import (
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/stretchr/testify/require"
+	"go4.org/netipx"
 
 	"github.com/ovnleak/ovnleak/internal/ledger"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
+	"github.com/ovnleak/ovnleak/ovnfake"
 )
 
 // mainRouter is the BGP router of the zero Config.
@@ -226,4 +228,11 @@ func (o outsider) foreignRows() map[string]string {
 		}
 	}
 	return foreign
+}
+
+// addDefaultRoutes sends a router's replies to a physical router on each of its gateway's networks.
+func addDefaultRoutes(cloud *ovnfake.Cloud, router string, gateways ...string) {
+	for _, network := range wire.ParsePrefixes(gateways) {
+		cloud.Route(router, netip.PrefixFrom(network.Addr(), 0).Masked().String(), netipx.PrefixLastIP(network).Prev().String())
+	}
 }

@@ -290,6 +290,7 @@ func TestOnlyAPolicyThatDecidesAllOfAWorkloadsRepliesIsReported(t *testing.T) {
 		h.rows = func() []ovsdb.Operation {
 			s := lab.SketchOf(lab.KubeOVN())
 			s.Set(wire.AddressSet, "tenants", ovsdb.Row{"addresses": wire.Set("192.168.0.0/25")})
+			s.Policy("vpc2", 400, "ip4.dst == 192.168.0.0/24", "allow")
 			s.Policy("vpc2", 300, "ip4.src == 192.168.0.128/25", "allow")
 			s.Policy("vpc2", 200, match, "reroute", "192.168.0.9")
 			s.Policy("vpc2", 100, "ip4.src == 192.168.0.0/24", "reroute", "10.5.204.254") // out by the gateway

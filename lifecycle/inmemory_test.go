@@ -160,6 +160,7 @@ func newInMemoryCloud(t *testing.T) inMemoryCloud {
 	c := inMemoryCloud{ovnfake.NewCloud(t, nb), t, nb}
 	c.BGPRouter("bgp-lr-main", "203.0.113.1/24")
 	c.Router("r", "203.0.113.10/24")
+	addDefaultRoutes(c.Cloud, "r", "203.0.113.10/24")
 	for sw, addr := range map[string]string{"a": "10.0.1.1/24", "b": "10.0.2.1/24", "c": "10.0.0.1/16"} {
 		c.Switch(sw)
 		c.Attach("r", sw, addr)

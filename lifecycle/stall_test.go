@@ -27,6 +27,7 @@ func startForStalls(t *testing.T, settings leak.Settings) (*lab.OVN, *lifecycle.
 	cloud := ovnfake.NewCloud(t, nb)
 	cloud.BGPRouter(mainRouter, "203.0.113.1/24")
 	cloud.Router("R", "203.0.113.10/24")
+	addDefaultRoutes(cloud, "R", "203.0.113.10/24")
 	cloud.Switch("N")
 	cloud.Attach("R", "N", "10.0.1.1/24")
 	cloud.Port("N", "P", "10.0.1.5")

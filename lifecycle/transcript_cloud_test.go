@@ -22,6 +22,7 @@ func (s *script) build(verb string, args []string) bool {
 		s.cloud.BGPRouter(args[0], args[1:]...)
 	case "router":
 		s.cloud.Router(args[0], args[1:]...)
+		addDefaultRoutes(s.cloud, args[0], args[1:]...)
 		s.noteGateways(args[0], args[1:])
 	case "gateway":
 		s.cloud.SetGateway(args[0], args[1:]...)

@@ -34,7 +34,8 @@ func newTenant() []ovsdb.Operation {
 		insert(wire.GatewayChassis, "bound", ovsdb.Row{"name": "bound", "chassis_name": "c2", "priority": 1}),
 		insert(wire.RouterPort, "gw", ovsdb.Row{"name": "gw", "mac": "02:00:00:00:09:01", "networks": wire.Set("203.0.113.90/24"), "gateway_chassis": wire.Refs("bound")}),
 		insert(wire.RouterPort, "inside", ovsdb.Row{"name": "inside", "mac": "02:00:00:00:09:02", "networks": wire.Set("10.0.9.1/24")}),
-		insert(wire.Router, "router", ovsdb.Row{"name": "R9", "ports": wire.Refs("gw", "inside")}),
+		insert(wire.StaticRoute, "out", ovsdb.Row{"ip_prefix": "0.0.0.0/0", "nexthop": "203.0.113.1"}),
+		insert(wire.Router, "router", ovsdb.Row{"name": "R9", "ports": wire.Refs("gw", "inside"), "static_routes": wire.Refs("out")}),
 		peer("gwpeer", "gw"), peer("insidepeer", "inside"),
 		wire.Mutate(wire.Switch, named("public"), wire.Add("ports", wire.Refs("gwpeer"))),
 		insert(wire.Switch, "sw", ovsdb.Row{"name": "N9", "ports": wire.Refs("insidepeer")}),
@@ -62,7 +63,7 @@ func TestASwitchAndItsLeakComeAndGoInOneTransaction(t *testing.T) {
 				made := s.ok(s.m.With(newTenant()...).Enable(ctx, newSubnet))
 				assert.Equal(t, mode != leak.External, made.Added[0].Handoff, "it saw the new gateway's chassis")
 				require.Len(t, made.OperationResults, len(newTenant()))
-				assert.Equal(t, s.row(wire.Switch, "N9").UUID(), made.OperationResults[7].UUID.GoUUID)
+				assert.Equal(t, s.row(wire.Switch, "N9").UUID(), made.OperationResults[8].UUID.GoUUID)
 				assert.Empty(t, s.audit())
 
 				remove := ovsdb.Operation{Op: ovsdb.OperationDelete, Table: wire.Switch, Where: []ovsdb.Condition{named("N9")}}

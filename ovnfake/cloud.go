@@ -69,7 +69,7 @@ func (c *Cloud) Router(name string, gateways ...string) {
 
 // SetGateway replaces the addresses, such as "203.0.113.10/24", of the port
 // router+"-gw" on the switch "public". With none, it removes the port. It adds no
-// default route, and leaves NAT rules as they are. A new port is bound to the
+// default route, which an audit wants and [Cloud.Route] can add, and leaves NAT rules as they are. A new port is bound to the
 // chassis "gateway"; [Cloud.Bind] changes that. A port that was on another
 // provider network moves to this Cloud's.
 func (c *Cloud) SetGateway(router string, gateways ...string) {
@@ -172,6 +172,8 @@ func (c *Cloud) DeleteRouter(name string) {
 		ops = append(ops, c.release(switchTable, switchPortTable, port+peerSuffix)...)
 		if suffix, ok := strings.CutPrefix(port, name+providerSuffix+"-"); ok {
 			interconnects = append(interconnects, c.named(switchTable, name+interconnectSuffix+"-"+suffix)...)
+		} else if strings.HasPrefix(port, name+"-uplink-") {
+			interconnects = append(interconnects, c.named(switchTable, port)...)
 		}
 	}
 	for _, sw := range interconnects {

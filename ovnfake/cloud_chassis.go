@@ -19,8 +19,8 @@ func (c *Cloud) Bind(routerPort string, chassis ...string) {
 
 // Uplink gives a BGP router the port bgpRouter+"-uplink-"+name for each chassis
 // named, bound to that chassis alone. Such ports are how OVN knows which chassis
-// speak to the fabric. They have no addresses, advertise nothing and are
-// connected to nothing.
+// speak to the fabric. They have no addresses and advertise nothing. Each is
+// alone on a switch of its own name.
 func (c *Cloud) Uplink(bgpRouter string, chassis ...string) {
 	c.t.Helper()
 	router := c.find(routerTable, bgpRouter)
@@ -30,7 +30,7 @@ func (c *Cloud) Uplink(bgpRouter string, chassis ...string) {
 		port := c.routerPort(portName, nil)
 		port["gateway_chassis"] = members
 		port["options"] = wireMap(map[string]string{"dynamic-routing-redistribute": ""})
-		c.transact(append(ops, adopt(routerTable, router, "ports", routerPortTable, port)...)...)
+		c.transact(append(ops, connect(router, c.create(switchTable, ovsdb.Row{"name": portName}), port)...)...)
 	}
 }
 

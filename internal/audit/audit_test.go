@@ -21,6 +21,16 @@ import (
 
 var s6 = nbtest.Subnet("S6", "2001:db8:1::/64", "N", "R", "2001:db8::10")
 
+// newCloud returns the small cloud, whose tenants send their replies to a physical router.
+func newCloud(t *testing.T) *nbtest.Cloud {
+	c := nbtest.New(t)
+	for _, router := range []string{"R", "R2"} {
+		c.Route(router, "128.0.0.0/1", "203.0.113.254")
+	}
+	c.Route("R", "2000::/3", "2001:db8::fe")
+	return c
+}
+
 func leakWith(t *testing.T, c *nbtest.Cloud, settings leak.Settings, subnets ...leak.Subnet) {
 	draft := planner.Load(c.Snapshot()).Draft("owner", time.Now())
 	require.NoError(t, draft.Apply(func(s *leak.Settings) { *s = settings }, subnets))
@@ -63,7 +73,7 @@ func TestEachFaultOfAHandoffIsOneFinding(t *testing.T) {
 		"a central floating IP":     {func(c *nbtest.Cloud) { c.FloatingIP("R", "203.0.113.50", "10.0.1.5") }, nil},
 		"a distributed floating IP": {distributedFloatingIP, []string{"warning DistributedFloatingIP"}},
 	} {
-		c := nbtest.New(t)
+		c := newCloud(t)
 		c.Spread()
 		leakWith(t, c, leak.Settings{Advertise: leak.Prefixes}, nbtest.S)
 		tc.spoil(c)
@@ -81,7 +91,7 @@ func TestProviderDeliveryIsReportedOnceTheCloudHasSeveralChassis(t *testing.T) {
 		"upgraded": {0, true, "^broken ProviderDelivery: .*set delivery to auto"},
 		"chosen":   {leak.DeliveryProvider, false, "^warning ProviderDelivery: .*set delivery to auto"},
 	} {
-		c := nbtest.New(t)
+		c := newCloud(t)
 		distributedFloatingIP(c)
 		leakWith(t, c, leak.Settings{Delivery: tc.delivery, Advertise: leak.Prefixes}, nbtest.S, nbtest.S2)
 		require.Empty(t, findings(c), name)
@@ -95,7 +105,7 @@ func TestProviderDeliveryIsReportedOnceTheCloudHasSeveralChassis(t *testing.T) {
 }
 
 func TestOnlyIPv6ByTheProviderPortNeedsNeighboursToAge(t *testing.T) {
-	c := nbtest.New(t)
+	c := newCloud(t)
 	age := func(seconds string) { c.SetKey(c.Row(wire.Router, nbtest.Router), "options", nb.OptMACAge, seconds) }
 	age("0")
 	leakWith(t, c, leak.Settings{Advertise: leak.Prefixes}, nbtest.S)
@@ -110,14 +120,14 @@ func TestOnlyIPv6ByTheProviderPortNeedsNeighboursToAge(t *testing.T) {
 }
 
 func TestAGatewayOnAnotherSegmentIsNamedAsTheCause(t *testing.T) {
-	c := nbtest.New(t)
+	c := newCloud(t)
 	leakWith(t, c, leak.Settings{Advertise: leak.Prefixes}, nbtest.S)
 	c.SetKey(c.Row(wire.SwitchPort, "public-localnet"), "options", "network_name", "physnet2")
 	assert.Equal(t, []string{"broken NoProvider"}, findings(c))
 }
 
 func TestAdvertisedRoutesAreHeldAgainstTheLeaks(t *testing.T) {
-	c := nbtest.New(t)
+	c := newCloud(t)
 	leakWith(t, c, leak.Settings{}, nbtest.S)
 	southbound := []ovsdb.OperationResult{{Rows: []ovsdb.Row{{"_uuid": "bgp"}}}, {}}
 	for prefix, datapath := range map[string]string{"10.0.1.1": "bgp", "10.0.1.5": "another", "10.0.2.1": "bgp", "203.0.113.1": "bgp"} {

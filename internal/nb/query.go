@@ -17,7 +17,7 @@ var (
 	routeColumns          = []string{"ip_prefix", "nexthop", "output_port", "policy", "route_table", "bfd", "external_ids"}
 	policyColumns         = []string{"priority", "match", "action", "nexthop", "nexthops", "output_port", "chain", "jump_chain", "bfd_sessions", "external_ids"}
 	bfdColumns            = []string{"logical_port", "dst_ip", "min_tx", "min_rx", "detect_mult", "external_ids"}
-	natColumns            = []string{"type", "external_ip", "logical_ip", "external_mac", "logical_port", "options"}
+	natColumns            = []string{"type", "external_ip", "logical_ip", "external_mac", "logical_port"}
 	tenantRouterColumns   = []string{"name", "enabled", "ports", "static_routes", "policies", "nat", "options"}
 	haChassisColumns      = []string{"chassis_name", "priority"}
 	gatewayChassisColumns = []string{"name", "chassis_name", "priority"}
@@ -42,7 +42,7 @@ var (
 )
 
 // takenColumns are, by table, the columns that a snapshot takes from a select of all.
-var takenColumns = map[string][]string{wire.Policy: policyColumns, wire.NAT: append(slices.Clip(natColumns), "match", "external_ids")}
+var takenColumns = map[string][]string{wire.Policy: policyColumns, wire.NAT: append(slices.Clip(natColumns), "match", "options", "external_ids")}
 
 // ColumnsOf returns the columns that a snapshot takes from a select.
 func ColumnsOf(op ovsdb.Operation) []string {
@@ -92,7 +92,7 @@ func allButNAT(router string) []ovsdb.Operation {
 	}, chassisQuery()...)
 }
 
-// AuditQuery is [Query], the matches of NAT rules, and the tunnel keys in use.
+// AuditQuery is [Query], the matches and options of NAT rules, and the tunnel keys in use.
 func AuditQuery(router string) []ovsdb.Operation {
 	return append(allButNAT(router), wire.Select(wire.Switch, []string{"other_config"}), selectNAT)
 }
