@@ -39,7 +39,7 @@ var core = map[string][]string{
 	"overlap":   {netipx},
 	"leak":      {module + "overlap", btree},
 	"topology":  {module + "leak", ovsdb, wire, ledger, nb, desired, planner},
-	"lifecycle": {module + "leak", module + "topology", ovsdb, pace, ledger, finding, desired, walk, planner, audit, discover, engine},
+	"lifecycle": {module + "leak", module + "topology", ovsdb, wire, pace, ledger, finding, desired, walk, planner, audit, discover, engine},
 	"ovnfake":   {ovsdb}, // none of ours: it is an independent witness
 
 	"internal/engine":   {module + "leak", module + "topology", ovsdb, wire, pace, ledger, nb, desired, walk, planner, live},

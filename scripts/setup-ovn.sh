@@ -2,7 +2,8 @@
 # Gives the tests OVN 25.03 or later, Open vSwitch and FRR. Where the machine
 # lacks them, it unpacks Debian trixie's into a cache folder, which internal/lab
 # searches. It also unpacks bookworm's OVN 23.03 there, for the tests of external
-# mode. It installs nothing, and needs apt but not root.
+# mode, and promtool and Graphviz, which judge the alert rules and the graphs. It
+# installs nothing, and needs apt but not root.
 #
 # The cache is $OVNLEAK_CACHE, or ovnleak under $XDG_CACHE_HOME or ~/.cache.
 # Delete it to start afresh.
@@ -56,16 +57,18 @@ wrap() (
 		EOF
 	done
 	chmod +x bin/*
-	ln -s ../root/usr/bin/ovs-pki bin/ # a shell script
+	[[ ! -e root/usr/bin/ovs-pki ]] || ln -s ../root/usr/bin/ovs-pki bin/ # a shell script
+	[[ ! -e bin/dot ]] || GVBINDIR=$PWD/root/usr/$libs/graphviz bin/dot -c # lists its plugins, as installing would
 )
 
-# unpack puts the packages $2 of the Debian release $1 into the cache, and wraps the
-# programs that follow. One rename publishes the result, so no test sees half of it.
+# unpack puts the packages $3 of the Debian release $2 into the cache's folder $1, and
+# wraps the programs that follow, the first of which must run. One rename publishes the
+# result, so no test sees half of it.
 unpack() (
-	local release=$1 packages=$2 prefix=$cache/$1
-	shift 2
+	local prefix=$cache/$1 release=$2 packages=$3
+	shift 3
 	[[ ! -d $prefix ]] || return 0
-	have apt-get || die "this machine has no apt, so it cannot get Debian $release's $packages; install OVN 25.03 or later and FRR, or set OVN_PREFIX"
+	have apt-get || die "this machine has no apt, so it cannot get Debian $release's $packages; install them (OVN must be 25.03 or later, and OVN_PREFIX can name it)"
 	say "unpacking Debian $release's $packages into $prefix"
 	mkdir -p "$cache"
 	work=$(mktemp -d "$(realpath "$cache")/setup.XXXXXX")
@@ -82,12 +85,15 @@ unpack() (
 	}
 	rm -rf --one-file-system "$work/prefix/root/dev"
 	wrap "$work/prefix" "$@"
-	version=$("$work/prefix/bin/ovn-northd" --version) || die "$release's ovn-northd does not run here"
+	version=$("$work/prefix/bin/${1##*/}" --version 2>&1) || die "$release's ${1##*/} does not run here"
 	mv -T "$work/prefix" "$prefix" 2>/dev/null || [[ -d $prefix ]] || die "cannot create $prefix" # another run may win
 	say "${version%%$'\n'*} is ready"
 )
 
 if ! { have_ovn && have_frr; }; then
-	unpack trixie ovn-central,ovn-host,openvswitch-switch,frr,iproute2 "${control_plane[@]}" "${chassis[@]}"
+	unpack trixie trixie ovn-central,ovn-host,openvswitch-switch,frr,iproute2 "${control_plane[@]}" "${chassis[@]}"
 fi
-unpack bookworm ovn-central "${control_plane[@]}"
+unpack bookworm bookworm ovn-central "${control_plane[@]}"
+if ! { have promtool && have dot; }; then
+	unpack judges trixie promtool,graphviz usr/bin/{promtool,dot}
+fi

@@ -5,15 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/ovnleak/ovnleak/internal/audit"
-	"github.com/ovnleak/ovnleak/internal/inventory"
-	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
-	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
@@ -72,26 +67,11 @@ The exit code is 1 if anything is broken or critical.`,
 	return cmd
 }
 
-// diagnose audits the leaks, and what is advertised if sbAddress is not empty.
+// diagnose returns the findings with their remedies.
 func (a *app) diagnose(ctx context.Context, s session, sbAddress string) ([]diagnosis, error) {
-	findings, err := s.manager.Audit(ctx)
+	findings, err := a.findings(ctx, s, sbAddress)
 	if err != nil {
 		return nil, err
-	}
-	if sbAddress != "" {
-		more, err := a.auditSouthbound(ctx, s, sbAddress)
-		if err != nil {
-			return nil, err
-		}
-		findings = append(findings, more...)
-		if base, err := s.base(ctx); err == nil { // the audit has a finding for any error that matters
-			statuses, err := a.uplinkStatuses(ctx, base.Uplinks, sbAddress)
-			if err != nil {
-				return nil, err
-			}
-			findings = append(findings, audit.UplinkFindings(statuses)...)
-		}
-		slices.SortStableFunc(findings, func(a, b leak.Finding) int { return cmp.Compare(b.Severity, a.Severity) })
 	}
 	remedyFor := a.remedies(ctx, s)
 	diagnoses := make([]diagnosis, len(findings))
@@ -101,68 +81,45 @@ func (a *app) diagnose(ctx context.Context, s session, sbAddress string) ([]diag
 	return diagnoses, nil
 }
 
+// findings audits the leaks, and the Southbound database if sbAddress is not empty.
+func (a *app) findings(ctx context.Context, s session, sbAddress string) ([]leak.Finding, error) {
+	findings, err := s.manager.Audit(ctx)
+	if err != nil || sbAddress == "" {
+		return findings, err
+	}
+	more, err := a.auditSouthbound(ctx, s, sbAddress)
+	if err != nil {
+		return nil, err
+	}
+	findings = append(findings, more...)
+	slices.SortStableFunc(findings, func(a, b leak.Finding) int { return cmp.Compare(b.Severity, a.Severity) })
+	return findings, nil
+}
+
 func (a *app) auditSouthbound(ctx context.Context, s session, addr string) ([]leak.Finding, error) {
-	if settings, err := s.manager.Settings(ctx); err == nil && settings.Advertise == leak.External {
-		return nil, nil // OVN advertises nothing, and may be too old to have the table
+	state, err := s.state(ctx)
+	if err != nil {
+		return nil, err
+	}
+	external := state.Domain().Settings.Advertise == leak.External
+	if external && state.Base() == nil {
+		return nil, nil // there is nothing to ask, so the database need not answer
 	}
 	sb, err := ovsclient.Dial(ctx, a.database(ovsclient.Southbound, addr))
 	if err != nil {
 		return nil, fmt.Errorf("--sb: %w", err)
 	}
 	defer sb.Close()
-	c, err := compareAdvertised(ctx, s, sb)
-	if exitCode(err) == exitRefused { // the audit has a finding for it
+	report, err := s.manager.AuditSouthbound(ctx, sb)
+	switch {
+	case exitCode(err) == exitRefused: // the audit has a finding for it
 		fmt.Fprintln(a.stderr, "ovnleak: what should be advertised is unknown while the ledger cannot be read")
-		return nil, nil
-	} else if err != nil {
+	case err != nil:
 		return nil, err
+	case !external:
+		fmt.Fprintf(a.stderr, "ovnleak: OVN advertises %d of the %d routes that the leaks need\n", report.Needed-report.Missing, report.Needed)
 	}
-	fmt.Fprintf(a.stderr, "ovnleak: OVN advertises %d of the %d routes that the leaks need\n", c.Present, c.Needed)
-	return c.Findings, nil
-}
-
-// northdGrace is how long a difference may last before it counts, since ovn-northd
-// may be a moment behind a change.
-const northdGrace = 2 * time.Second
-
-// compareAdvertised compares until the two databases agree, or the grace is over.
-func compareAdvertised(ctx context.Context, s session, sb lifecycle.Transactor) (audit.Comparison, error) {
-	giveUp := time.Now().Add(northdGrace)
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 2*northdGrace {
-		giveUp = time.Now().Add(time.Until(deadline) / 2)
-	}
-	for {
-		c, err := compareOnce(ctx, s, sb)
-		if err != nil || len(c.Findings) == 0 || time.Now().After(giveUp) {
-			return c, err
-		}
-		select {
-		case <-time.After(northdGrace / 10):
-		case <-ctx.Done():
-			return c, ctx.Err()
-		}
-	}
-}
-
-func compareOnce(ctx context.Context, s session, sb lifecycle.Transactor) (none audit.Comparison, _ error) {
-	state, err := s.state(ctx)
-	if err != nil {
-		return none, err
-	}
-	cloud, _, err := inventory.ReadCloud(ctx, s.nb, state)
-	if err != nil {
-		return none, err
-	}
-	var networks []leak.Network
-	for _, n := range cloud.Networks {
-		networks = append(networks, leak.Network{Type: n.Type, CIDRs: n.CIDRs})
-	}
-	query := audit.AdvertisedQuery(s.router)
-	results, err := sb.Transact(ctx, query...)
-	if err = cmp.Or(err, wire.Check(len(query), results)); err != nil {
-		return none, fmt.Errorf("reading the advertised routes: %w", err)
-	}
-	return audit.CompareAdvertised(state, networks, results)
+	return report.Findings, nil
 }
 
 // conclude prints each remedy once, and fails if anything is broken.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ovnleak/ovnleak/cmd/ovnleak/internal/server"
 	"github.com/ovnleak/ovnleak/lifecycle"
+	"github.com/ovnleak/ovnleak/ovsclient"
 )
 
 func init() { commands = append(commands, newServeCommand) }
@@ -18,7 +19,7 @@ type serveFlags struct {
 	listen, tokenFile string
 	tlsCert, tlsKey   string
 	allowPlain        bool
-	stateFile         string
+	stateFile, sb     string
 	logFlags
 }
 
@@ -36,8 +37,12 @@ With the token in the X-Auth-Token header:
 
 Without it:
   /healthz  200 while the process runs
-  /readyz   200 while the database is connected and the leaks are followed
+  /readyz   200 while the database answers and the leaks are followed
   /metrics  for Prometheus
+
+It audits the leaks as "ovnleak doctor" does whenever rows change, counts the
+findings in /metrics, and logs each as it appears and clears. With --sb that
+includes NotAdvertised, StillAdvertised and UplinkDown.
 
 If the ledger vanishes, it admits nothing and is not ready until it has put the
 settings and leaks back: from memory, or after a restart from --state-file.
@@ -68,6 +73,7 @@ the requests under way ten seconds to finish, and leaves the leaks in place.`,
 	f.StringVar(&flags.tlsKey, "tls-key", "", "PEM `FILE` with the private key of --tls-cert")
 	f.BoolVar(&flags.allowPlain, "allow-plain-http", false, "listen beyond loopback without TLS, which shows the token to the network")
 	f.StringVar(&flags.stateFile, "state-file", "", "keep a copy of the ledger in this `FILE`, to restore it from after a restart")
+	f.StringVar(&flags.sb, "sb", "", "also audit the Southbound database at this `ADDRESS`, written as for --nb ($OVN_SB_DB is not used)")
 	flags.add(cmd)
 	return cmd
 }
@@ -88,6 +94,7 @@ func (f serveFlags) config(a *app) (c server.Config, err error) {
 	if c.Northbound, err = a.northbound(); err != nil {
 		return c, err
 	}
+	c.Southbound = a.database(ovsclient.Southbound, f.sb)
 	c.Timeout, c.StateFile = a.timeout, f.stateFile
 	c.Advise = func(ctx context.Context, nb lifecycle.Transactor, m *lifecycle.Manager, err error) error {
 		return a.withRemedy(ctx, session{nb: nb, manager: m, router: a.router}, err)

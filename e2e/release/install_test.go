@@ -101,5 +101,6 @@ func TestArchive(t *testing.T) {
 	run(t, unpacked, nil, lab.Tool(t, "tar"), "-xzf", archives[0], "--strip-components=1")
 
 	assert.FileExists(t, filepath.Join(unpacked, "docs", "operating.md"))
+	run(t, unpacked, nil, lab.Tool(t, "promtool"), "check", "rules", filepath.Join("monitoring", "alerts.yaml"))
 	requireItLeaks(t, ovn, filepath.Join(unpacked, "ovnleak"))
 }

@@ -2,11 +2,9 @@ package audit_test
 
 import (
 	"fmt"
-	"net/netip"
 	"testing"
 	"time"
 
-	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -124,22 +122,4 @@ func TestAGatewayOnAnotherSegmentIsNamedAsTheCause(t *testing.T) {
 	leakWith(t, c, leak.Settings{Advertise: leak.Prefixes}, nbtest.S)
 	c.SetKey(c.Row(wire.SwitchPort, "public-localnet"), "options", "network_name", "physnet2")
 	assert.Equal(t, []string{"broken NoProvider"}, findings(c))
-}
-
-func TestAdvertisedRoutesAreHeldAgainstTheLeaks(t *testing.T) {
-	c := newCloud(t)
-	leakWith(t, c, leak.Settings{}, nbtest.S)
-	southbound := []ovsdb.OperationResult{{Rows: []ovsdb.Row{{"_uuid": "bgp"}}}, {}}
-	for prefix, datapath := range map[string]string{"10.0.1.1": "bgp", "10.0.1.5": "another", "10.0.2.1": "bgp", "203.0.113.1": "bgp"} {
-		southbound[1].Rows = append(southbound[1].Rows, ovsdb.Row{"datapath": datapath, "ip_prefix": prefix})
-	}
-	provider := []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24")}
-	networks := []leak.Network{{Type: "flat", CIDRs: provider}, {Type: leak.Geneve, CIDRs: append(provider, nbtest.S2.CIDR)}}
-
-	got, err := audit.CompareAdvertised(planner.Load(c.Snapshot()), networks, southbound)
-	require.NoError(t, err)
-	assert.Equal(t, []int{2, 1}, []int{got.Needed, got.Present})
-	require.Len(t, got.Findings, 2)
-	assert.Contains(t, got.Findings[0].Message, "does not advertise 10.0.1.5/32;")
-	assert.Contains(t, got.Findings[1].Message, "advertises 10.0.2.1/32, which")
 }

@@ -17,6 +17,8 @@ type following struct {
 	vmPorts live.VMPorts
 	view    *live.View // opened by the first read
 
+	next atomic.Pointer[chan struct{}] // see [Engine.NextChange]; nil while nobody waits
+
 	state atomic.Pointer[planner.State]
 }
 
@@ -75,6 +77,22 @@ func (e Engine) changed(rows *nb.Snapshot, changes []nb.Change) {
 	e.keeper.see(after, changes != nil)
 	e.following.state.Store(after)
 	e.listeners.tell(concern)
+	if next := e.following.next.Swap(nil); next != nil {
+		close(*next)
+	}
+}
+
+// NextChange returns a channel that is closed when any row of the live view next
+// changes, whether or not that concerns a leak.
+func (e Engine) NextChange() <-chan struct{} {
+	for {
+		if next := e.following.next.Load(); next != nil {
+			return *next
+		}
+		if next := make(chan struct{}); e.following.next.CompareAndSwap(nil, &next) {
+			return next
+		}
+	}
 }
 
 // readLive returns the live state, or nil if nobody follows any more.

@@ -19,7 +19,7 @@ var (
 	errNotAllowed = errors.New("tests with real packets need Linux, root (in a container, a privileged one) and /dev/net/tun")
 )
 
-// Tool returns the path of an OVN, Open vSwitch or FRR program. If there is
+// Tool returns the path of a program, such as one of OVN's or FRR's. If there is
 // none it skips the test, or fails it when $CI is set.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
@@ -125,7 +125,7 @@ func (in installation) tool(name string) (string, error) {
 	dirs := []string{filepath.Join(in.prefix, "bin"), filepath.Join(in.prefix, "sbin")}
 	if !strings.HasPrefix(name, "ovn-") {
 		dirs = slices.Concat(dirs,
-			[]string{filepath.Join(cachePrefix(), "bin")},
+			[]string{filepath.Join(cachePrefix(), "bin"), filepath.Join(filepath.Dir(cachePrefix()), "judges", "bin")},
 			filepath.SplitList(os.Getenv("PATH")),
 			[]string{"/usr/sbin", "/usr/lib/frr", "/usr/libexec/frr"})
 	}

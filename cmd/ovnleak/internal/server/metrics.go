@@ -29,12 +29,7 @@ func newMetrics(h *health) *metrics {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add := promauto.With(registry)
 	flag := func(name, help string, set func() bool) {
-		add.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
-			if set() {
-				return 1
-			}
-			return 0
-		})
+		add.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return oneIf(set()) })
 	}
 	flag("ovnleak_northbound_connected", "Whether there is a connection to the Northbound database.", h.connected)
 	flag("ovnleak_ready", "Whether /readyz answers 200.", func() bool { return h.problem() == "" })
@@ -109,4 +104,11 @@ func (m *metrics) instrument(next http.Handler) http.Handler {
 
 func (m *metrics) handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
+
+func oneIf(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
 }

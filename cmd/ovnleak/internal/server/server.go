@@ -1,5 +1,5 @@
 // Package server is the machinery of "ovnleak serve": the REST API and the
-// follower on one Northbound connection, with health checks and metrics.
+// follower on one Northbound connection, with audits, health checks and metrics.
 package server
 
 import (
@@ -30,9 +30,10 @@ const (
 	maxHeader     = 64 << 10
 )
 
-// Config is what to serve. Every field is required, but for Timeout and StateFile.
+// Config is what to serve. Every field is required, but for Southbound, Timeout and StateFile.
 type Config struct {
 	Northbound ovsclient.Options
+	Southbound ovsclient.Options // without an address, only the Northbound database is audited
 	Manager    lifecycle.Config
 	Listen     Endpoint
 	Token      string
@@ -84,6 +85,14 @@ func Run(ctx context.Context, cfg Config) error {
 		engine.Of(manager).Keep(cfg.stateFile(), cfg.saved)
 	}
 	defer engine.Of(manager).Follow(live.VMAddresses)() // from the first request, and until the last
+	var sb *ovsclient.Conn
+	if cfg.Southbound.Address != "" {
+		cfg.Southbound.Reconnect, cfg.Southbound.Logger = true, log.With("database", southbound)
+		if sb, err = ovsclient.Dial(ctx, cfg.Southbound); err != nil {
+			return fmt.Errorf("--sb: %w", err)
+		}
+		defer sb.Close()
+	}
 	api, err := newAPI(cfg, manager)
 	if err != nil {
 		return err
@@ -113,6 +122,16 @@ func Run(ctx context.Context, cfg Config) error {
 		},
 	})
 	following.Go(func() { _ = follower.Run(followCtx) }) // it returns only that context's error
+	following.Go(func() { health.probe(followCtx, nb) })
+	auditors := []*auditor{northboundAuditor(manager, nb)}
+	if sb != nil {
+		auditors = append(auditors, southboundAuditor(followCtx, manager, sb, cfg.Southbound.Logger))
+	}
+	board := newBoard(metrics.registry, log)
+	for _, a := range auditors {
+		a.export(metrics.registry)
+		following.Go(func() { a.run(followCtx, board, log) })
+	}
 
 	return serve(ctx, cfg, listener, mux)
 }

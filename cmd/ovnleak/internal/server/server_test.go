@@ -97,6 +97,12 @@ func TestReadinessFollowsTheConnectionAndTheLatestPass(t *testing.T) {
 	assert.Equal(t, "the follower's latest pass failed (Error); see the log", h.problem())
 	h.observePass(lifecycle.ErrContended)
 	assert.Empty(t, h.problem())
+	h.observePass(lifecycle.ErrContended)
+	h.observePass(lifecycle.ErrContended)
+	assert.Contains(t, h.problem(), "Contended", "the passes keep failing")
+	h.observePass(nil)
+	h.observePass(lifecycle.ErrContended)
+	assert.Empty(t, h.problem())
 	connected = false
 	assert.Contains(t, h.problem(), "no connection")
 }
