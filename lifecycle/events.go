@@ -84,14 +84,17 @@ func (e InterfaceRemoved) validate() error {
 }
 
 func (e InterfaceRemoved) draft(d *planner.Draft) error {
-	return d.DisableFunc(func(l leak.Leak) bool { return l.RouterID == e.RouterID && slices.Contains(e.SubnetIDs, l.SubnetID) })
+	return d.DisableFunc(planner.InterfaceRemoved, func(l leak.Leak) bool { return l.RouterID == e.RouterID && slices.Contains(e.SubnetIDs, l.SubnetID) })
 }
 
 // SubnetDeleted ends the subnet's leak.
 type SubnetDeleted struct{ SubnetID string }
 
-func (e SubnetDeleted) validate() error              { return validateIDs("the subnet's ID", e.SubnetID) }
-func (e SubnetDeleted) draft(d *planner.Draft) error { return d.Disable(e.SubnetID) }
+func (e SubnetDeleted) validate() error { return validateIDs("the subnet's ID", e.SubnetID) }
+
+func (e SubnetDeleted) draft(d *planner.Draft) error {
+	return d.Disable(planner.SubnetDeleted, e.SubnetID)
+}
 
 // NetworkDeleted ends the leaks of the network's subnets.
 type NetworkDeleted struct{ NetworkID string }
@@ -99,14 +102,17 @@ type NetworkDeleted struct{ NetworkID string }
 func (e NetworkDeleted) validate() error { return validateIDs("the network's ID", e.NetworkID) }
 
 func (e NetworkDeleted) draft(d *planner.Draft) error {
-	return d.DisableFunc(func(l leak.Leak) bool { return l.NetworkID == e.NetworkID })
+	return d.DisableFunc(planner.NetworkDeleted, func(l leak.Leak) bool { return l.NetworkID == e.NetworkID })
 }
 
 // RouterDeleted ends the leaks that go through the router.
 type RouterDeleted struct{ RouterID string }
 
-func (e RouterDeleted) validate() error              { return validateIDs("the router's ID", e.RouterID) }
-func (e RouterDeleted) draft(d *planner.Draft) error { return d.DisableFunc(through(e.RouterID)) }
+func (e RouterDeleted) validate() error { return validateIDs("the router's ID", e.RouterID) }
+
+func (e RouterDeleted) draft(d *planner.Draft) error {
+	return d.DisableFunc(planner.RouterDeleted, through(e.RouterID))
+}
 
 // GatewayRemoved keeps the router's leaks, and marks them as having lost their
 // gateway. Their traffic is dropped until a [GatewaySet].

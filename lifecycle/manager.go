@@ -51,7 +51,8 @@ type Config struct {
 	// Owner names the leaks that Sync and Apply may remove. Replicas of one
 	// host share an owner. Empty means [DefaultOwner].
 	Owner string
-	// Logger gets a line for each change, and at debug level for each retry.
+	// Logger gets a line for each change with its cause, and for each row that is
+	// repaired, up to 50 of each for one call. At debug level it gets each retry.
 	// Nil discards them.
 	Logger *slog.Logger
 	// Observe, if set, is called as each method returns, from its goroutine.

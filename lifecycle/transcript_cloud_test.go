@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -108,6 +109,8 @@ func commaList(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' })
 }
 
+var anySince = regexp.MustCompile(`"since":"[^"]+"`)
+
 // observe runs the commands that look at the cloud without asking a manager.
 func (s *script) observe(verb string, args []string) bool {
 	switch verb {
@@ -119,7 +122,9 @@ func (s *script) observe(verb string, args []string) bool {
 		keys := s.db.row(wire.AddressSet, ledger.Name(s.identity.router)).Map("external_ids")
 		delete(keys, ledger.KeyRevision)
 		for _, key := range slices.Sorted(maps.Keys(keys)) {
-			s.printf("%s=%s", key, keys[key])
+			if !strings.HasPrefix(key, ledger.HistoryPrefix) {
+				s.printf("%s=%s", key, anySince.ReplaceAllString(keys[key], `"since":"<time>"`))
+			}
 		}
 	case "trace":
 		s.printf("%v", s.fake().Trace(s.identity.router, netip.MustParseAddr(args[0])))

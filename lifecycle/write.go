@@ -33,7 +33,7 @@ func (m *Manager) Disable(ctx context.Context, subnetIDs ...string) (Result, err
 }
 
 func disabling(subnetIDs ...string) (engine.Intent, error) {
-	return engine.Intent{Draft: func(d *planner.Draft) error { return d.Disable(subnetIDs...) }}, validateIDs("a subnet's ID", subnetIDs...)
+	return engine.Intent{Draft: func(d *planner.Draft) error { return d.Disable(planner.Requested, subnetIDs...) }}, validateIDs("a subnet's ID", subnetIDs...)
 }
 
 func validateIDs(what string, ids ...string) error {

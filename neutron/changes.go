@@ -60,7 +60,7 @@ func (f *Follower) intent(ctx context.Context, state *planner.State, concern pla
 			cloud = loadAround(rows, ids)
 		}
 	}
-	return engine.Intent{Draft: func(d *planner.Draft) error {
+	return engine.Intent{Logger: f.changeLog, Draft: func(d *planner.Draft) error {
 		if concern.All {
 			d.RestoreBase() // before any leak is judged by the BGP router
 		}
@@ -90,13 +90,13 @@ func (c *Cloud) follow(d *planner.Draft, r ledger.Record, routers []*nb.Row, mov
 	case len(routers) > 1: // nothing shows which is the real one, so the leak stays as it is
 		return nil
 	case len(routers) == 0:
-		d.Suspend(l.SubnetID)
+		d.Suspend(l.SubnetID, planner.RouterVanished)
 		return nil
 	case slices.Contains(c.Subnets[l.SubnetID].RouterIDs, l.RouterID):
 	case r.RouterUUID == "" || r.RouterUUID == routers[0].UUID():
-		return d.Disable(l.SubnetID) // its interface was removed
+		return d.Disable(planner.InterfaceRemoved, l.SubnetID)
 	default: // a router that returns before its ports has removed nothing
-		d.Suspend(l.SubnetID)
+		d.Suspend(l.SubnetID, planner.RouterDetached)
 		return nil
 	}
 	d.PinRouter(l.SubnetID, routers[0].UUID())

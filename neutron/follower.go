@@ -22,7 +22,8 @@ type FollowerConfig struct {
 	Interval time.Duration
 	// Wake starts a pass at once. See [Watched].
 	Wake <-chan struct{}
-	// Logger gets a line for each change and each failed pass. Nil discards them.
+	// Logger gets a line for each change and each failed pass. With nil, the
+	// changes go to the manager's logger.
 	Logger *slog.Logger
 	// Observe, if set, is called by Run after every pass.
 	Observe func(Pass, error)
@@ -56,12 +57,15 @@ type Follower struct {
 	nb  lifecycle.Transactor
 	m   *lifecycle.Manager
 	cfg FollowerConfig
+
+	changeLog *slog.Logger // nil leaves the changes to the manager's logger
 }
 
 // NewFollower returns a follower that reads nb and writes through m.
 func NewFollower(nb lifecycle.Transactor, m *lifecycle.Manager, cfg FollowerConfig) *Follower {
+	changeLog := cfg.Logger
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	return &Follower{nb, m, cfg}
+	return &Follower{nb, m, cfg, changeLog}
 }
 
 // Run makes passes until ctx is done, and returns its error. A pass that fails
@@ -69,7 +73,9 @@ func NewFollower(nb lifecycle.Transactor, m *lifecycle.Manager, cfg FollowerConf
 //
 // It takes the place of [lifecycle.Manager.Run]. Like that, it follows the database live
 // if the manager's Transactor streams, and puts back a ledger that vanishes.
+// In the history its actor is "ovnleak-follower", unless ctx names another.
 func (f *Follower) Run(ctx context.Context) error {
+	ctx = lifecycle.WithActor(ctx, cmp.Or(engine.Actor(ctx), "ovnleak-follower"))
 	var misrouted []leak.Finding
 	loop := pace.Loop[Pass]{
 		Interval: f.cfg.Interval, Wake: f.cfg.Wake,
@@ -108,7 +114,7 @@ func (f *Follower) pass(ctx context.Context, concern planner.Concern, relevant f
 	pass.Result.Warnings = relevant(result.Warnings)
 	pass.Leaks, _ = state.Leaks() // the repair has told of any that cannot be read
 	if !result.Plan.Empty() {
-		f.logChanges(ctx, pass.Result, state)
+		f.logFindings(ctx, slog.LevelWarn, pass.Result.Warnings)
 	}
 	if slices.ContainsFunc(pass.Leaks, func(l leak.Leak) bool { return l.GatewayLost }) {
 		if pass.Misrouted, err = f.m.Audit(ctx); err != nil {
@@ -117,21 +123,6 @@ func (f *Follower) pass(ctx context.Context, concern planner.Concern, relevant f
 		pass.Misrouted = slices.DeleteFunc(pass.Misrouted, func(f leak.Finding) bool { return f.Code != leak.NextHopTaken })
 	}
 	return pass, nil
-}
-
-func (f *Follower) logChanges(ctx context.Context, res lifecycle.Result, after *planner.State) {
-	for _, l := range res.Removed {
-		if _, suspended := after.SuspendedRecord(l.SubnetID); !suspended { // that has a warning
-			f.cfg.Logger.InfoContext(ctx, "leak ended", "subnet", l.SubnetID, "cidr", l.CIDR)
-		}
-	}
-	for _, l := range res.Added {
-		f.cfg.Logger.InfoContext(ctx, "leak resumed", "subnet", l.SubnetID, "cidr", l.CIDR)
-	}
-	for _, l := range res.Changed {
-		f.cfg.Logger.InfoContext(ctx, "leak changed", "subnet", l.SubnetID, "next_hop", l.NextHop, "gateway_lost", l.GatewayLost)
-	}
-	f.logFindings(ctx, slog.LevelWarn, res.Warnings)
 }
 
 func (f *Follower) logFindings(ctx context.Context, level slog.Level, findings []leak.Finding) {

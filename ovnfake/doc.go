@@ -30,9 +30,9 @@
 //
 //   - The tables and columns are those of OVN 26.03, whatever release the
 //     database reports: see [Schema]. Only _version is missing.
-//   - The operations are select, insert, update, mutate, delete, and wait with a
-//     timeout of 0. The mutators are insert, delete, += and -=. There are no
-//     locks.
+//   - The operations are select, insert, update, mutate, delete, comment, and wait
+//     with a timeout of 0. The mutators are insert, delete, += and -=. There are
+//     no locks.
 //   - A stream gets one batch for each commit, and only its first is whole. A real
 //     server can merge several commits into one batch, and can send every row
 //     again after a reconnection or a schema conversion.

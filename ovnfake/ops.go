@@ -23,6 +23,9 @@ var operations = map[string]struct {
 }
 
 func (tx *txn) execute(req *request) (reply, *failure) {
+	if req.Op == ovsdb.OperationComment { // the only one without a table
+		return reply{}, req.checkMembers([]string{"comment"}, nil)
+	}
 	op, ok := operations[req.Op]
 	if !ok {
 		return reply{}, fail(syntaxError, "ovnfake has no operation %q", req.Op)

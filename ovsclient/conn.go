@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
+
+	"github.com/ovnleak/ovnleak/internal/wire"
 )
 
 // The names of OVN's databases.
@@ -121,10 +123,24 @@ func (e optionsError) Unwrap() []error { return []error{ErrOptions, e.error} }
 // Transact runs a transaction. It sends it at most once, and not at all if ctx
 // has ended. With [Options.Reconnect] it first waits a few seconds for a
 // connection, which is enough for a cluster to elect a leader.
+//
+// To each write of a lifecycle.Manager it adds a comment, which "ovsdb-tool show-log"
+// prints. That has no place among the results.
 func (c *Conn) Transact(ctx context.Context, ops ...ovsdb.Operation) ([]ovsdb.OperationResult, error) {
 	s, err := c.await(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if comment := wire.Comment(ctx); comment != "" && !s.refusesComments.Load() {
+		results, err := s.transact(ctx, append([]ovsdb.Operation{{Op: ovsdb.OperationComment, Comment: &comment}}, ops...)...)
+		if err != nil || len(results) == 0 {
+			return nil, err
+		}
+		if results[0].Error == "" {
+			return results[1:], nil
+		}
+		// The server has no such operation, and so has committed nothing.
+		s.refusesComments.Store(true)
 	}
 	return s.transact(ctx, ops...)
 }

@@ -30,6 +30,8 @@ type session struct {
 	posted chan struct{} // tells the writer that the queue has grown
 	lastID atomic.Uint64
 
+	refusesComments atomic.Bool // the server has said that it has no comment operation
+
 	mu       sync.Mutex
 	queue    [][]byte            // messages that nobody waits to send; they go before any later request
 	waiting  map[uint64]handler  // by the request's ID

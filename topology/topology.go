@@ -41,6 +41,7 @@ func Query(router string) []ovsdb.Operation { return nb.AuditQuery(router) }
 type State struct {
 	rows    *planner.State
 	hostOps []ovsdb.Operation
+	actor   string
 }
 
 // Load makes a state of the results of [Query]. It fails only when the query
@@ -56,8 +57,21 @@ func Load(router string, results []ovsdb.OperationResult) (*State, error) {
 // With returns a state whose plans include a host's own operations, and allow for what
 // those do to routers and switches. lifecycle.Manager.With has the details.
 func (s *State) With(ops ...ovsdb.Operation) *State {
-	return &State{s.rows, slices.Concat(s.hostOps, ops)}
+	return &State{s.rows, slices.Concat(s.hostOps, ops), s.actor}
 }
+
+// WithActor returns a state whose plans name who is behind them, as lifecycle.WithActor
+// does. Without one, that is the owner, and nobody for a method that takes no owner.
+func (s *State) WithActor(actor string) *State { return &State{s.rows, s.hostOps, actor} }
+
+// History returns the latest changes, the oldest first: those of some subnets, or with none all.
+func (s *State) History(subnetIDs ...string) ([]leak.Change, error) {
+	return s.rows.History(subnetIDs...)
+}
+
+// Origin returns since when a subnet has been leaked, and by whom. It is zero unless the
+// subnet has a leak, active or suspended.
+func (s *State) Origin(subnetID string) leak.Origin { return s.rows.Origin(subnetID) }
 
 // Settings returns the stored settings, or the zero value if there never were any.
 func (s *State) Settings() (leak.Settings, error) { return s.rows.Settings() }
@@ -82,6 +96,7 @@ func (s *State) planFor(owner string, wish func(*planner.Draft) error) (Plan, er
 
 func (s *State) planAs(owner string, wish func(*planner.Draft) error) (Plan, error) {
 	d := s.rows.Draft(owner, time.Now())
+	d.As(s.actor)
 	d.After(s.hostOps)
 	if err := wish(d); err != nil {
 		return Plan{}, err

@@ -23,13 +23,13 @@ func (s *State) Reconcile(owner string, subnet leak.Subnet) (Plan, error) {
 
 // Disable plans to end the leaks of these subnets.
 func (s *State) Disable(subnetIDs ...string) (Plan, error) {
-	return s.plan(func(d *planner.Draft) error { return d.Disable(subnetIDs...) })
+	return s.plan(func(d *planner.Draft) error { return d.Disable(planner.Requested, subnetIDs...) })
 }
 
 // DisableFunc plans to end the leaks that match, suspended or not. It serves for the
 // events in which an interface, a network or a router is deleted.
 func (s *State) DisableFunc(match func(leak.Leak) bool) (Plan, error) {
-	return s.plan(func(d *planner.Draft) error { return d.DisableFunc(match) })
+	return s.plan(func(d *planner.Draft) error { return d.DisableFunc(planner.Requested, match) })
 }
 
 // SetGateways plans for the leaks through a router to follow its present addresses.

@@ -164,7 +164,7 @@ func (a *app) dial(ctx context.Context, work func(context.Context, session) erro
 	if err != nil {
 		return err
 	}
-	return a.inTime(ctx, func(ctx context.Context) error {
+	return a.inTime(lifecycle.WithActor(ctx, loginName()), func(ctx context.Context) error {
 		dialed, err := ovsclient.Dial(ctx, options)
 		if err != nil {
 			return err

@@ -103,6 +103,8 @@ var subnetColumns = []column[inventory.Status]{
 	{"problem", func(s inventory.Status) cell { _, problem, _ := s.Why(); return proseCell(problem) }},
 	{"remedy", func(s inventory.Status) cell { _, _, remedy := s.Why(); return proseCell(remedy) }},
 	{"delivery", deliveryCell},
+	{"since", func(s inventory.Status) cell { return timeCell(s.Origin.Since) }},
+	{"by", func(s inventory.Status) cell { return textCell(s.Origin.By) }},
 }
 
 func deliveryCell(s inventory.Status) cell {

@@ -137,19 +137,21 @@ func operations(t *testing.T, text []byte) (ops []ovsdb.Operation) {
 
 // Replicas of two releases share a database during an upgrade, so within one
 // format version, what is written must not change either. Only a key that
-// the earlier release ignores and keeps may be new.
+// the earlier release ignores and keeps may be new, and likewise a field of a record.
 func TestReleasedFormatsAreStillWritten(t *testing.T) {
 	varying := regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{4}-\d\d-\d\dT[\d:]{8}Z`)
+	origin := regexp.MustCompile(`,"since":"[^"]+","by":"[^"]+"`)
 	ours := func(text []byte) (rows []string) {
 		for _, op := range operations(t, text) {
 			row := wire.Row(op.Row)
 			keys := row.Map("external_ids")
+			maps.DeleteFunc(keys, func(key, _ string) bool { return strings.HasPrefix(key, ledger.HistoryPrefix) })
 			if keys[ledger.KeyVersion] == ledger.Version1 {
 				for _, added := range []string{ledger.KeyDefaultDelivery, ledger.KeyUUID, ledger.KeyLineage, ledger.KeyCount} {
 					delete(keys, added)
 				}
 			}
-			if ids := fmt.Sprint(keys); strings.Contains(ids, "ovnleak:") {
+			if ids := origin.ReplaceAllString(fmt.Sprint(keys), ""); strings.Contains(ids, "ovnleak:") {
 				rows = append(rows, varying.ReplaceAllString(op.Table+" "+row.String("name")+" "+ids, "VARIES"))
 			}
 		}

@@ -32,7 +32,7 @@ func Follow(d *planner.Draft, state *planner.State, concern planner.Concern, own
 		s, leads := f.present(state.Record(l.SubnetID))
 		switch held := f.rows.Gateway(f.router(l), l.NextHop).Row != nil; {
 		case !leads && l.Owner == owner:
-			d.Suspend(l.SubnetID)
+			d.Suspend(l.SubnetID, planner.RouterDetached)
 		case !leads && held, inStep(l, s.Router.Gateways):
 		default:
 			refusal = cmp.Or(refusal, d.SetGateways(func(other leak.Leak) bool { return other.SubnetID == l.SubnetID }, s.Router.Gateways))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -25,6 +26,7 @@ type Call struct {
 	place   string // the value of our key in the ledger's queue, once we have joined it
 
 	hostResults []ovsdb.OperationResult // of the host's operations, once they have committed
+	changeLog   *slog.Logger            // that of the latest [Intent]
 }
 
 // Begin starts a call of a method.
@@ -115,7 +117,7 @@ func (c *Call) write(ctx context.Context, plan planner.Plan, guards ...ovsdb.Ope
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	results, err := c.send(ctx, ops)
+	results, err := c.send(c.commenting(ctx, summary(plan)), ops)
 	results = results[min(len(guards), len(results)):]
 	var rejected *wire.OpError
 	var hosts *topology.OperationError

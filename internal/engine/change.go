@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -30,6 +31,7 @@ const (
 type Intent struct {
 	Subnets []leak.Subnet // whose switches the state must know
 	Draft   func(*planner.Draft) error
+	Logger  *slog.Logger // if set, it hears of each change in place of the engine's own
 }
 
 // Wanting returns the intent. It is called anew for each attempt, with the
@@ -138,7 +140,9 @@ func (c *Call) attempt(ctx context.Context, cached *planner.State, manner Manner
 	if err != nil {
 		return plan, nil, err
 	}
+	c.changeLog = intent.Logger
 	draft := c.Draft(state)
+	draft.As(c.actor(ctx))
 	if !c.dryRun && !c.fenced && manner != InLoop && manner != OfBase {
 		draft.Fence()
 	}
@@ -263,6 +267,7 @@ func (c *Call) result(ctx context.Context, plan planner.Plan) Result {
 	if c.Wrote && !plan.Empty() {
 		c.cfg.Logger.InfoContext(ctx, "committed", "method", c.Method,
 			"added", len(o.Added), "changed", len(o.Changed), "removed", len(o.Removed))
+		logPlan(ctx, cmp.Or(c.changeLog, c.cfg.Logger), plan)
 	}
 	return Result{Plan: topology.Plan(plan), Added: o.Added, Changed: o.Changed, Removed: o.Removed, Warnings: o.Warnings, OperationResults: c.hostResults}
 }

@@ -132,12 +132,13 @@ func (k *keeper) judge(state *planner.State) *planner.State {
 
 // mend returns what must be written before any other plan is made from a state, and
 // whether that restores the ledger. Usually it is nothing.
-func (k *keeper) mend(state *planner.State, owner string, live bool) (plan planner.Plan, restores bool, err error) {
+func (k *keeper) mend(state *planner.State, owner, actor string, live bool) (plan planner.Plan, restores bool, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if ended := k.overruled(state); len(ended) > 0 {
 		draft := state.Draft(owner, time.Now())
-		err := draft.Disable(ended...)
+		draft.As(actor)
+		err := draft.Disable(planner.WronglyRestored, ended...)
 		return draft.Plan(), false, err
 	}
 	switch {
@@ -146,7 +147,7 @@ func (k *keeper) mend(state *planner.State, owner string, live bool) (plan plann
 	case time.Now().Before(k.notBefore):
 		return plan, false, &leak.Error{Cause: leak.ErrLedgerLost, Problem: "the ledger has vanished, and is about to be restored", Remedy: "try again"}
 	}
-	return state.PlanRestore(k.kept.Copy, live && k.witnessed), true, nil
+	return state.PlanRestore(k.kept.Copy, live && k.witnessed, actor, time.Now()), true, nil
 }
 
 // explain returns why a vanished ledger stays so, or nil.
@@ -195,7 +196,7 @@ func (k *keeper) flush(ctx context.Context, log *slog.Logger) error {
 
 // mendLedger commits what the keeper asks for, and reports whether there was anything.
 func (c *Call) mendLedger(ctx context.Context, state *planner.State) (bool, error) {
-	plan, restores, err := c.keeper.mend(state, c.cfg.Owner, c.Live())
+	plan, restores, err := c.keeper.mend(state, c.cfg.Owner, c.actor(ctx), c.Live())
 	if err != nil || !plan.Writes() {
 		return false, err
 	}

@@ -31,6 +31,7 @@ const (
 // waitForTurn returns once those that were waiting earlier are done, and every
 // cached state is out of date, so that its holder will see us waiting.
 func (c *Call) waitForTurn(ctx context.Context) error {
+	ctx = c.commenting(ctx, "waits for its turn")
 	if c.place == "" {
 		c.place = wire.NewUUID()
 		if err := c.joinQueue(ctx); err != nil {
@@ -89,7 +90,7 @@ func (c *Call) leaveQueue(ctx context.Context) {
 	if c.place == "" {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.commenting(ctx, "has had its turn")), leaveTimeout)
 	defer cancel()
 	if _, err := c.query(ctx, c.editLedger(wire.Remove("external_ids", wire.Set(ledger.QueuePrefix+c.id)))); err != nil {
 		c.cfg.Logger.DebugContext(ctx, "could not leave the queue; the next writer will strike us off", "error", err)

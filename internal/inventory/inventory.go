@@ -46,6 +46,7 @@ type Inventory struct {
 // Status is what is known of one subnet.
 type Status struct {
 	neutron.Choice
+	Origin     leak.Origin
 	Project    string
 	Network    neutron.Network
 	Router     neutron.Router // that it is leaked through, or would be
@@ -163,7 +164,7 @@ func (inv *Inventory) Status(ctx context.Context, ids ...string) ([]Status, erro
 			c.Refusal, c.Subnet.Router = undecided, leak.Router{}
 		}
 		status := Status{Choice: c, Project: s.ProjectID, Network: inv.Cloud.Networks[s.NetworkID]}
-		status.Network.ID = s.NetworkID
+		status.Network.ID, status.Origin = s.NetworkID, inv.state.Origin(s.ID)
 		routerID := cmp.Or(c.Leak.RouterID, c.Subnet.Router.ID)
 		status.Router = neutron.Router{ID: routerID, Name: inv.Cloud.Routers[routerID].Name}
 		if status.trouble = inv.trouble(walker, c); status.trouble.Code != "" && inv.focused {

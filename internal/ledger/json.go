@@ -34,6 +34,8 @@ type Record struct {
 	RestoredFrom int64
 	// SuspendedAt is when the leak's rows vanished. It is zero for an active leak.
 	SuspendedAt time.Time
+
+	Origin leak.Origin
 }
 
 // Handoff is where the route of a handoff leak leads.
@@ -56,6 +58,8 @@ type storedRecord struct {
 	RouterUUID   string       `json:"router_uuid,omitempty"`
 	RestoredFrom int64        `json:"restored_from,omitempty"`
 	SuspendedAt  time.Time    `json:"suspended_at,omitzero"`
+	Since        time.Time    `json:"since,omitzero"`
+	By           string       `json:"by,omitempty"`
 }
 
 // EncodeRecord returns the stored form of r. It keeps the unknown fields of
@@ -64,12 +68,12 @@ func EncodeRecord(r Record, previous string) string {
 	l := r.Leak
 	stored := storedRecord{
 		l.CIDR, l.NextHop, l.Provider, l.NetworkID, l.Switch, r.SwitchUUID, l.RouterID, l.Owner, l.GatewayLost,
-		nil, r.RouterUUID, r.RestoredFrom, r.SuspendedAt,
+		nil, r.RouterUUID, r.RestoredFrom, r.SuspendedAt, r.Origin.Since, r.Origin.By,
 	}
 	if l.Handoff {
 		stored.Handoff = &r.Handoff
 	}
-	return encode(stored, previous, "handoff", "router_uuid", "restored_from", "suspended_at")
+	return encode(stored, previous, "handoff", "router_uuid", "restored_from", "suspended_at", "since", "by")
 }
 
 // DecodeRecord reads the record of a subnet.
@@ -95,7 +99,7 @@ func DecodeRecord(subnetID, text string) (Record, error) {
 	if handoff != (Handoff{}) && (leak.ValidateName("", handoff.Port) != nil || !handoff.NextHop.IsLinkLocalUnicast()) {
 		return Record{}, errors.New("its handoff lacks a port or a link-local next hop")
 	}
-	return Record{l, r.SwitchUUID, handoff, r.RouterUUID, r.RestoredFrom, r.SuspendedAt.UTC()}, nil
+	return Record{l, r.SwitchUUID, handoff, r.RouterUUID, r.RestoredFrom, r.SuspendedAt.UTC(), leak.Origin{Since: r.Since.UTC(), By: r.By}}, nil
 }
 
 type settings struct {

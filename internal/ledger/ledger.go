@@ -41,6 +41,7 @@ const (
 	SuspendedPrefix = "ovnleak:suspended:" // and the subnet's ID
 	LeakPrefix      = "ovnleak:leak:"      // and the subnet's ID
 	QueuePrefix     = "ovnleak:queue:"     // and a waiting manager's ID
+	HistoryPrefix   = "ovnleak:history:"   // and the number of a change: see [History]
 )
 
 // The marks in the external_ids of the rows that we create.

@@ -45,7 +45,7 @@ func (d *Draft) admit(subnets ...leak.Subnet) error {
 		}
 	}
 	for _, r := range records {
-		r.RouterUUID = d.next.neutronRouter(r.Leak)
+		r.RouterUUID, r.Origin = d.next.neutronRouter(r.Leak), d.originFor(r.Leak.SubnetID)
 		d.keep(r)
 		d.next.setSuspended(r.Leak.SubnetID, nil)
 		d.foundByName[r.Leak.Switch] = true

@@ -39,6 +39,7 @@ func (d *Draft) RestoreBase() {
 		return
 	}
 	if base := d.next.Base(); base != nil {
+		d.baseCause = foundInRows
 		d.warnOfFaults(d.lay(base, base))
 	}
 }

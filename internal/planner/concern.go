@@ -120,7 +120,8 @@ func (t tracer) ledger(c nb.Change, before *State) {
 			t.concern.All = t.concern.All || t.leavesPorts(before.record(id))
 			continue
 		}
-		routine := key == ledger.KeyRevision || key == ledger.KeyCount || strings.HasPrefix(key, ledger.QueuePrefix)
+		routine := key == ledger.KeyRevision || key == ledger.KeyCount ||
+			strings.HasPrefix(key, ledger.QueuePrefix) || strings.HasPrefix(key, ledger.HistoryPrefix)
 		t.concern.All = t.concern.All || !routine
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/ovnleak/ovnleak/internal/diff"
 	"github.com/ovnleak/ovnleak/internal/finding"
@@ -125,10 +126,11 @@ func (s *State) AsLost() *State {
 // pins each leak again or suspends it.
 //
 // witnessed says that the copy's holder saw every change until the one that took the ledger.
-func (s *State) PlanRestore(c Copy, witnessed bool) Plan {
-	keys := map[string]string{}
+func (s *State) PlanRestore(c Copy, witnessed bool, actor string, now time.Time) Plan {
+	restore := leak.Change{Time: stamp(now), Actor: actor, Kind: leak.ChangeRestored, Cause: string(ledgerVanished), Detail: "from a copy"}
+	keys := s.historyToRestore(c, restore)
 	for _, pair := range c.Keys {
-		if _, isRecord := subnetOfKey(pair.Key); !isRecord && !strings.HasPrefix(pair.Key, ledger.QueuePrefix) {
+		if _, isRecord := subnetOfKey(pair.Key); !isRecord && !strings.HasPrefix(pair.Key, ledger.QueuePrefix) && !strings.HasPrefix(pair.Key, ledger.HistoryPrefix) {
 			keys[pair.Key] = pair.Value
 		}
 	}
@@ -151,8 +153,11 @@ func (s *State) PlanRestore(c Copy, witnessed bool) Plan {
 		row = nb.NewRow(wire.AddressSet, wire.NewUUID(), nb.Columns{"name": nb.Set(s.ledgerName())})
 	}
 	txn := diff.New(s.rows, &facts, false)
-	txn.Edit(diff.Edit{Row: row, Column: "external_ids", Add: nb.Map(keys), Step: diff.Step{Action: diff.Add, Object: diff.Phrase("the ledger, from a copy")}})
-	return Plan{txn: txn.Plan(), outcome: Outcome{Warnings: doubts.Sorted()}}
+	txn.Edit(diff.Edit{
+		Row: row, Column: "external_ids", Remove: row.Get("external_ids").Under(ledger.HistoryPrefix), Add: nb.Map(keys),
+		Step: diff.Step{Action: diff.Add, Object: diff.Phrase("the ledger, from a copy")},
+	})
+	return Plan{txn: txn.Plan(), outcome: Outcome{Warnings: doubts.Sorted(), History: []leak.Change{restore}, Changes: 1}}
 }
 
 // recordsToRestore returns the records that a restored ledger should have, by key, and

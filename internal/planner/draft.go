@@ -16,7 +16,7 @@ import (
 // [Draft.Plan], it must be dropped. It is not safe for concurrent use.
 type Draft struct {
 	before, next *State
-	owner        string
+	owner, actor string
 	now          time.Time
 
 	touched     map[string]bool // the IDs of the subnets whose rows the plan must look at
@@ -33,12 +33,16 @@ type Draft struct {
 	laid     bool         // the base has been laid
 
 	labels diff.Labels // the host's external IDs for our rows
+
+	// The history gives these as the reasons for changes.
+	causes    map[string]Cause // by subnet ID
+	baseCause Cause
 }
 
-// Draft starts a change, whose new leaks belong to owner. now dates the leaks that it
-// suspends, and expires old ones.
+// Draft starts a change, whose new leaks belong to owner. now dates its changes,
+// and expires old suspended leaks.
 func (s *State) Draft(owner string, now time.Time) *Draft {
-	d := &Draft{before: s, next: s.clone(), original: s.rows, owner: owner, now: now, touched: map[string]bool{}, foundByName: map[string]bool{}}
+	d := &Draft{before: s, next: s.clone(), original: s.rows, owner: owner, actor: owner, now: now, touched: map[string]bool{}, foundByName: map[string]bool{}}
 	d.label(s.domain.Settings)
 	return d
 }
@@ -69,17 +73,17 @@ func (d *Draft) warnOfSiblings(subnets []leak.Subnet) {
 
 // Disable ends the leaks of these subnets, and removes whatever rows they have.
 // It fences, so that an earlier Enable cannot commit late and undo it.
-func (d *Draft) Disable(subnetIDs ...string) error {
+func (d *Draft) Disable(cause Cause, subnetIDs ...string) error {
 	d.Fence()
 	for _, id := range subnetIDs {
-		d.end(id)
+		d.end(id, cause)
 	}
 	return d.before.unusable
 }
 
 // DisableFunc ends the leaks that match, suspended or not.
-func (d *Draft) DisableFunc(match func(leak.Leak) bool) error {
-	return d.Disable(append(d.matching(match), d.next.suspendedMatching(match)...)...)
+func (d *Draft) DisableFunc(cause Cause, match func(leak.Leak) bool) error {
+	return d.Disable(cause, append(d.matching(match), d.next.suspendedMatching(match)...)...)
 }
 
 // Repair makes the rows match the ledger, and suspends the leaks whose switch is gone.
@@ -102,6 +106,7 @@ func (d *Draft) RepairWithin(concern Concern) error {
 	for id := range concern.Subnets {
 		d.repairSubnet(id)
 		if r, suspended := d.next.suspended.Get(id); suspended && d.expired(r) {
+			d.because(id, notReturned)
 			d.next.setSuspended(id, nil)
 		}
 	}
@@ -150,7 +155,7 @@ func (d *Draft) repairSubnet(id string) {
 	case r == nil:
 		d.remove(id)
 	case r.dead:
-		d.Suspend(id)
+		d.Suspend(id, switchVanished)
 	case r.alive():
 		l := r.Leak
 		if provider, err := d.next.domain.Provider(l); err == nil {
@@ -173,8 +178,9 @@ func (d *Draft) matching(match func(leak.Leak) bool) (ids []string) {
 	return ids
 }
 
-// end ends a subnet's leak for good, because someone asked.
-func (d *Draft) end(id string) {
+// end ends a subnet's leak for good.
+func (d *Draft) end(id string, cause Cause) {
+	d.because(id, cause)
 	d.remove(id)
 	d.next.setSuspended(id, nil)
 }

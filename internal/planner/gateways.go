@@ -99,6 +99,7 @@ func (d *Draft) follow(l leak.Leak, s leak.Subnet) error {
 		provider, err := d.next.domain.Provider(l)
 		if err == nil || d.next.rows.BGPRouter().Row == nil { // a repair finds the port, once the router is back
 			l.Provider = cmp.Or(provider, l.Provider)
+			d.because(l.SubnetID, gatewayChanged)
 			d.update(l)
 			return nil
 		}
@@ -119,6 +120,7 @@ func sameButForGateways(l leak.Leak, s leak.Subnet) bool {
 
 func (d *Draft) loseGateway(l leak.Leak) {
 	l.GatewayLost = true
+	d.because(l.SubnetID, gatewayChanged)
 	d.update(l)
 	d.warnings.AddGatewayLost(l)
 }

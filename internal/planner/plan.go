@@ -33,6 +33,11 @@ type Plan struct {
 type Outcome struct {
 	Added, Changed, Removed []leak.Leak
 	Warnings                []leak.Finding
+
+	// History is the plan's entries for the ledger's history, in that order. It has only the
+	// last of them if Changes, which counts them all, is more than the ledger keeps.
+	History []leak.Change
+	Changes int
 }
 
 // Plan returns the transaction that makes the drafted changes.
@@ -61,6 +66,7 @@ func (d *Draft) Plan() Plan {
 	w.txn.Converge(want.Routes...)
 	w.dropRecords(ids)
 	w.storeSuspended(ids)
+	w.storeHistory(ids)
 	w.txn.Edit(want.Edits...)
 	w.finish(want.Added)
 

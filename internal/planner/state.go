@@ -18,7 +18,8 @@
 // A suspended leak has no rows and holds no range, but it is remembered for a week,
 // in case its network was only away: see suspend.go.
 //
-// The ledger may also declare the BGP router itself: see base.go.
+// The ledger may also declare the BGP router itself: see base.go. It keeps its latest
+// changes too: see history.go.
 //
 // If the ledger itself is deleted, it is lost. The copies of the records on our
 // routes then stand in for it, but the settings are gone, so leaks can only end

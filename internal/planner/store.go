@@ -66,7 +66,7 @@ func (w *ledgerWriter) storeRecords(ids []string) {
 		switch {
 		case !before.alive():
 			w.outcome.Added = append(w.outcome.Added, after.Leak)
-		case before.Leak != after.Leak || before.SwitchUUID != after.SwitchUUID || before.Handoff != after.Handoff:
+		case differs(before.Record, after.Record):
 			action, w.outcome.Changed = diff.Change, append(w.outcome.Changed, after.Leak)
 		case before != after: // only in what a host does not see
 			action = diff.Change

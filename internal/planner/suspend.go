@@ -100,9 +100,10 @@ func (s *State) suspendedMatching(match func(leak.Leak) bool) (ids []string) {
 }
 
 // Suspend suspends the leak of a subnet whose record is alive or dead.
-func (d *Draft) Suspend(subnetID string) {
+func (d *Draft) Suspend(subnetID string, cause Cause) {
+	d.because(subnetID, cause)
 	r := d.next.record(subnetID).Record
-	r.SuspendedAt = d.now.UTC().Truncate(time.Second)
+	r.SuspendedAt = stamp(d.now)
 	d.remove(subnetID)
 	d.next.setSuspended(subnetID, &r)
 	d.warnings = append(d.warnings, SuspendedFinding(r))
@@ -127,7 +128,8 @@ func (d *Draft) Resume(subnets ...leak.Subnet) {
 			}
 		}
 		r := d.next.record(s.ID).Record
-		r.Leak.Owner, r.RestoredFrom = old[s.ID].Leak.Owner, old[s.ID].RestoredFrom // nobody has asked for it anew
+		r.Leak.Owner, r.RestoredFrom, r.Origin = old[s.ID].Leak.Owner, old[s.ID].RestoredFrom, old[s.ID].Origin // nobody has asked for it anew
+		d.because(s.ID, returned)
 		d.keep(r)
 	}
 }
@@ -140,6 +142,7 @@ func (d *Draft) expired(r ledger.Record) bool {
 func (d *Draft) expire(match func(leak.Leak) bool) {
 	for _, r := range slices.DeleteFunc(d.next.Suspended(), func(r ledger.Record) bool { return !d.expired(r) || !match(r.Leak) }) {
 		d.touched[r.Leak.SubnetID] = true
+		d.because(r.Leak.SubnetID, notReturned)
 		d.next.setSuspended(r.Leak.SubnetID, nil)
 	}
 }

@@ -63,7 +63,7 @@ func (d *Draft) removeOthersThan(want []leak.Subnet) ([]leak.Subnet, error) {
 	unwanted := func(l leak.Leak) bool { return d.owns(l) && !wanted[l.SubnetID] }
 	for _, id := range append(d.matching(unwanted), d.next.suspendedMatching(unwanted)...) {
 		if r := d.next.record(id); r == nil || r.damage == nil { // the owner of a damaged record is only a guess
-			d.end(id)
+			d.end(id, notListed)
 		}
 	}
 	return want, nil
