@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/internal/ledger"
+	"github.com/ovnleak/ovnleak/internal/nb"
+	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -172,4 +174,19 @@ func TestAPlanNamesItsActor(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{"alice", "host"}, mapEach(changes, func(c leak.Change) string { return c.Actor }))
 	assert.Equal(t, "alice", load().Origin("S").By)
+}
+
+func TestTheHistoryConcernsNoOtherLeak(t *testing.T) {
+	r := newRig(t)
+	m := r.manager(rigS)
+	load := func() *planner.State {
+		rows, err := nb.Load(mainRouter, nb.Query(mainRouter), r.transact(nb.Query(mainRouter)...))
+		require.NoError(t, err)
+		return planner.Load(rows)
+	}
+	before := load()
+	r.ok(m.Enable(t.Context(), rigS2))
+	after, uuid := load(), r.row(wire.AddressSet, ledger.Name(mainRouter)).UUID()
+	concern := planner.Concerned(before, after, []nb.Change{{Old: before.Rows().Row(uuid), New: after.Rows().Row(uuid)}})
+	assert.Equal(t, planner.Concern{Subnets: map[string]bool{"S2": true}, Topology: true}, concern)
 }

@@ -129,12 +129,12 @@ func BenchmarkHistory(b *testing.B) {
 			for b.Loop() {
 				figures(b, map[string]float64{
 					// A turn is 32 writes, so that each pays for joining one page.
-					"write-x": race(with, without, min(101, 1+100_000/n), func(h *historian) { h.toggle(b, 16) }),
-					"bulk-x": race(with, without, min(101, 3+20_000/n), func(h *historian) {
+					"write-x": race(with, without, min(41, 1+100_000/n), func(h *historian) { h.toggle(b, 16) }),
+					"bulk-x": race(with, without, min(41, 3+6000/n), func(h *historian) {
 						syncTo(b, h.Manager, nil)
 						syncTo(b, h.Manager, h.subnets[1:])
 					}),
-					"first-read-x": race(with, without, min(101, 3+20_000/n), func(h *historian) {
+					"first-read-x": race(with, without, min(41, 3+6000/n), func(h *historian) {
 						_, err := manager(b, h.nb).Leaks(b.Context())
 						require.NoError(b, err)
 					}),
