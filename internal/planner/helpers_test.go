@@ -27,7 +27,9 @@ func enable(subnets ...leak.Subnet) call {
 	return func(d *planner.Draft) error { return d.Enable(subnets...) }
 }
 
-func disable(ids ...string) call { return func(d *planner.Draft) error { return d.Disable(planner.Requested, ids...) } }
+func disable(ids ...string) call {
+	return func(d *planner.Draft) error { return d.Disable(planner.Requested, ids...) }
+}
 
 func configure(settings leak.Settings) call {
 	return func(d *planner.Draft) error { return d.Configure(func(s *leak.Settings) { *s = settings }) }
