@@ -4,6 +4,7 @@
 //
 //	packetlab  real packets, from a BGP fabric to VMs
 //	chaos      managers under faults, checked against a model
+//	judge      Explain and Audit under random damage, checked against ovn-trace
 //	speaker    the BGP speaker across network namespaces
 //	release    what a release promises
 //	bench      benchmarks

@@ -178,7 +178,7 @@ func (c *cloud) leak(fields []string) (to target) {
 		return r.table == wire.Router && strings.TrimPrefix(r.name(), "neutron-") == to.subnet.Router.ID
 	})
 	for _, port := range all.children(gateway, "ports") {
-		if slices.ContainsFunc(networksOf(port), func(p netip.Prefix) bool { return p.Addr() == to.nextHop }) {
+		if holds(port, to.nextHop) {
 			to.externalSwitch = all.switchOf(port.name()).UUID()
 		}
 	}

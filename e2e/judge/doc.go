@@ -14,6 +14,7 @@
 //     mode by the gateway's external switch, is output to the workload's port.
 //   - The reply leaves OVN by a localnet port or by another workload's port, or reaches
 //     Neutron's placeholder default route on a BGP router that has an enabled uplink.
+//     A physical router is taken to have any next hop that no router of OVN has there.
 //
 // With several next hops, all must work. If the packet is handed to another workload,
 // Explain may say either, but must not pass over it in silence.

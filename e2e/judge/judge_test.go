@@ -168,10 +168,12 @@ func disagreement(path leak.Path, truth fate) string {
 }
 
 // auditWarnsOf reports whether the audit has a warning or worse that the healthy
-// cloud did not have, about a workload's subnet or about all of them.
+// cloud did not have, about a workload's subnet or about all of them. Damage to a row
+// that several leaks share is reported once, under any one of them.
 func (c *cloud) auditWarnsOf(to target) bool {
 	return slices.ContainsFunc(c.audit(), func(f leak.Finding) bool {
-		return f.Severity >= leak.Warning && (f.SubnetID == "" || f.SubnetID == to.subnet.ID) && !slices.Contains(c.findings, f)
+		concerns := f.SubnetID == "" || f.SubnetID == to.subnet.ID || f.Code == leak.RowMissing || f.Code == leak.RowAltered
+		return f.Severity >= leak.Warning && concerns && !slices.Contains(c.findings, f)
 	})
 }
 
@@ -187,7 +189,7 @@ func mendingCommand(path leak.Path) []string {
 func describe(path leak.Path) string {
 	var text strings.Builder
 	for _, h := range path.Hops {
-		fmt.Fprintf(&text, "    reply=%-5v %v: %s %s %s %s\n", h.Reply, h.Verdict, h.Kind, h.Name, h.Detail, h.Finding.Message)
+		fmt.Fprintf(&text, "    reply=%-5v %v: %s %s: %s\n", h.Reply, h.Verdict, h.Kind, h.Name, h.Detail)
 	}
 	return text.String()
 }

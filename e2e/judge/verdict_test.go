@@ -116,14 +116,20 @@ func (tr *trip) fromExternalSwitch(packet frame) fate {
 	neighbour := tr.to.nextHop.AsSlice()
 	neighbour[len(neighbour)-1] = 253
 	from, _ := netip.AddrFromSlice(neighbour)
-	answers, _ := tr.inquire(localnet.name(), ask(fabricMAC, from, tr.to.nextHop), localnet.name())
+	answers := map[string][]string{}
+	for _, port := range append(tr.sameSegment(localnet.name()), localnet.name()) {
+		more, _ := tr.inquire(port, ask(fabricMAC, from, tr.to.nextHop), port)
+		for mac := range more {
+			answers[mac] = append(answers[mac], port)
+		}
+	}
 	if len(answers) == 0 {
 		return tr.drop("nobody answers for %v", tr.to.nextHop)
 	}
 	worst := arrived
 	for _, mac := range slices.Sorted(maps.Keys(answers)) {
 		packet.ethDst = mac
-		worst = min(worst, tr.enter(localnet.name(), packet, 0))
+		worst = min(worst, tr.carry(output{frame: packet}, 0, answers[mac]))
 	}
 	return worst
 }
@@ -202,7 +208,7 @@ func (tr *trip) leave(out output, packet frame, hops int, behind []string) fate 
 // resolve finds the next hop that a router asks for, and sends the packet to each that answers.
 func (tr *trip) resolve(asked output, packet frame, hops int) fate {
 	answers, left := tr.inquire(asked.peer, asked.frame, asked.port)
-	if len(answers) == 0 && left != "" {
+	if len(answers) == 0 && left != "" && !tr.heldBehind(left, asked.dst) {
 		tr.ports = append(tr.ports, asked.peer, left)
 		return tr.reached(fmt.Sprint(left, " for ", asked.dst)) // a physical router may answer
 	} else if len(answers) == 0 {
@@ -216,15 +222,31 @@ func (tr *trip) resolve(asked output, packet frame, hops int) fate {
 	return worst
 }
 
+// heldBehind reports whether a router of OVN has an address on the segment of a localnet
+// port. No physical router has it too, so none answers when that router does not.
+func (tr *trip) heldBehind(localnet string, addr netip.Addr) bool {
+	for _, name := range append(tr.sameSegment(localnet), localnet) {
+		for _, port := range tr.rows.children(tr.rows.parent(tr.rows.port(name)), "ports") {
+			if holds(tr.rows.port(port.Key("options", "router-port")), addr) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// holds reports whether a router's port has an address.
+func holds(port row, addr netip.Addr) bool {
+	has := func(p netip.Prefix) bool { return p.Addr() == addr }
+	return port.table == wire.RouterPort && (linkLocal(port.String("mac")) == addr || slices.ContainsFunc(networksOf(port), has))
+}
+
 // inquire puts a question that enters by inport, and returns what [trip.spread] does.
 //
 // ovn-trace aborts on the action by which a router answers a neighbour solicitation. So for
 // a router's IPv6 address the judge makes the answer, and traces only its way back.
 func (tr *trip) inquire(inport string, q frame, asker string) (answers map[string][]string, left string) {
-	holders := tr.rows.where(func(r row) bool {
-		holds := func(p netip.Prefix) bool { return p.Addr() == q.dst }
-		return r.table == wire.RouterPort && q.dst.Is6() && (linkLocal(r.String("mac")) == q.dst || slices.ContainsFunc(networksOf(r), holds))
-	})
+	holders := tr.rows.where(func(r row) bool { return q.dst.Is6() && holds(r, q.dst) })
 	if len(holders) == 0 {
 		return tr.spread(inport, q, asker, "")
 	}

@@ -156,21 +156,11 @@ func (j *journey) deliver(out nb.RouterPort, to nb.Occupant) trail {
 	return j.plugged(to.Port, in).then(func() trail { return j.enter(in) })
 }
 
-// plugged checks that a switch hands frames to a router's port.
+// plugged checks that a switch hands frames to a router's port. It does so for that port's
+// MAC address, whatever addresses the switch's own port lists.
 func (j *journey) plugged(plug nb.SwitchPort, in nb.RouterPort) trail {
-	hasMAC := func(entry string) bool {
-		mac, _, _ := strings.Cut(entry, " ")
-		return mac == "router" || mac == "unknown" || strings.EqualFold(mac, in.Text("mac"))
-	}
-	switch r := j.rows.RouterOf(in); {
-	case !plug.Enabled():
-		return j.disabled(plug.Row, r)
-	case !slices.ContainsFunc(plug.Get("addresses").Keys(), hasMAC):
-		return j.drops(fault{
-			kind: "port", name: plug.Name(), code: leak.PortDown, shared: j.isBGP(r),
-			problem: fmt.Sprintf("%v lacks the MAC address of router port %q, so it gets no frames", plug.Row, in.Name()), remedy: "give it the address \"router\"",
-			command: []string{"ovn-nbctl", "lsp-set-addresses", j.reference(plug.Row), "router"},
-		})
+	if !plug.Enabled() {
+		return j.disabled(plug.Row, j.rows.RouterOf(in))
 	}
 	return nil
 }

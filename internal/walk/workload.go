@@ -57,8 +57,10 @@ func (j *journey) throughWorkload(out nb.RouterPort, port nb.SwitchPort) trail {
 	f := fault{kind: "port", name: port.Name()}
 	onSwitch := j.rows.SwitchOf(out) == j.sw
 	switch {
+	case j.reply && port == j.workload:
+		return j.astray(j.rows.RouterOf(out), "port", port.Name(), "replies are sent back to port %q, where they came from", port.Name())
 	case j.reply && j.isBGP(j.rows.RouterOf(out)):
-		return j.note(leak.HopOutside, "port", port.Name(), "replies leave OVN here")
+		return j.asNextHop(port).then(func() trail { return j.note(leak.HopOutside, "port", port.Name(), "replies leave OVN here") })
 	case j.reply:
 		f.code, f.problem = leak.ReplyRerouted, cmp.Or(j.rerouted, fmt.Sprintf("a route sends its replies to port %q", port.Name()))+", and not out by its gateway"
 		f.remedy = "check that they reach the fabric from there with their own source, or add a policy of higher priority that allows them"
@@ -72,10 +74,29 @@ func (j *journey) throughWorkload(out nb.RouterPort, port nb.SwitchPort) trail {
 		f.code, f.problem = leak.Misrouted, fmt.Sprintf("its traffic is handed to port %q, which must forward it", port.Name())
 		f.remedy = "check that it does, or correct the routes and policies on the way"
 	}
-	if !j.forSubnet && !j.portDetails(port).Enabled() {
-		return j.disabled(port.Row, nb.Router{})
+	return j.asNextHop(port).then(func() trail { return j.warns(f) })
+}
+
+// asNextHop checks that a workload's port takes a packet which is for someone else.
+func (j *journey) asNextHop(port nb.SwitchPort) trail {
+	if j.forSubnet {
+		return nil
 	}
-	return j.warns(f)
+	return j.admits(port, j.destination().Addr())
+}
+
+// admits checks that a workload's port lets the packets of an address pass.
+func (j *journey) admits(port nb.SwitchPort, addr netip.Addr) trail {
+	switch details := j.portDetails(port); {
+	case !details.Enabled():
+		return j.disabled(port.Row, nb.Router{})
+	case !securityAllows(port, details.Get("port_security").Keys(), addr):
+		return j.blocked(fault{
+			kind: "port", name: port.Name(), remedy: "add the address to it",
+			problem: fmt.Sprintf("the port security of %q does not allow %v", port.Name(), addr),
+		}, false)
+	}
+	return nil
 }
 
 // portDetails returns the columns of a workload's port that a snapshot leaves out.
@@ -93,28 +114,20 @@ func (j *journey) atWorkload(port nb.SwitchPort, role string) trail {
 		return nil
 	}
 	j.workload = port
-	details := j.portDetails(port)
-	switch t := j.acls(port); {
-	case !details.Enabled():
-		return append(t, j.disabled(port.Row, nb.Router{})...)
-	case !j.securityAllows(port, details.Get("port_security").Keys()):
-		return append(t, j.blocked(fault{
-			kind: "port", name: port.Name(), remedy: "add the address to it",
-			problem: fmt.Sprintf("the port security of %q does not allow %v", port.Name(), j.target.Addr()),
-		}, false)...)
-	case port.Type() == "remote":
-		return append(t, j.note(leak.HopOutside, "port", port.Name(), "it %s, and is in another OVN zone", role)...)
-	default:
-		return append(t, j.boundWorkload(port, role)...)
-	}
+	return append(j.acls(port), j.admits(port, j.target.Addr())...).then(func() trail {
+		if port.Type() == "remote" {
+			return j.note(leak.HopOutside, "port", port.Name(), "it %s, and is in another OVN zone", role)
+		}
+		return j.boundWorkload(port, role)
+	})
 }
 
-// securityAllows reports whether port security lets the target's packets pass. Each entry is a
+// securityAllows reports whether port security lets an address's packets pass. Each entry is a
 // MAC address, and then the addresses or networks that go with it, or none to allow any.
-func (j *journey) securityAllows(port nb.SwitchPort, entries []string) bool {
+func securityAllows(port nb.SwitchPort, entries []string, addr netip.Addr) bool {
 	listed := strings.ToLower(strings.Join(append(port.Get("addresses").Keys(), port.Text("dynamic_addresses")), " "))
 	allows := func(p netip.Prefix) bool {
-		return p.Addr() == j.target.Addr() || p == p.Masked() && p.Contains(j.target.Addr())
+		return p.Addr() == addr || p == p.Masked() && p.Contains(addr)
 	}
 	return len(entries) == 0 || slices.ContainsFunc(entries, func(entry string) bool {
 		words := strings.Fields(strings.ToLower(strings.ReplaceAll(entry, ",", " ")))
