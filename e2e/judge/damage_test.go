@@ -44,14 +44,16 @@ func (v vandal) damage() damage {
 			more := v.change()
 			d = damage{what: d.what + "\n  and " + more.what, ops: append(d.ops, more.ops...), oneWorkload: d.oneWorkload || more.oneWorkload}
 		}
-		if !v.crashesNorthd(d) {
+		if !v.undefined(d) {
 			return d
 		}
 	}
 }
 
-// crashesNorthd reports whether a router would get a discard route and another for the same prefix.
-func (v vandal) crashesNorthd(d damage) bool {
+// undefined reports whether OVN has no answer to some damage. northd crashes on a router with
+// a discard route and another for the same prefix. A route for every source has the priority
+// of the flow that drops what no route takes, so either may win.
+func (v vandal) undefined(d damage) bool {
 	for _, router := range v.rows.where(func(r row) bool { return r.table == wire.Router }) {
 		routes := map[string]wire.Row{}
 		for _, route := range v.rows.children(router, "static_routes") {
@@ -69,9 +71,12 @@ func (v vandal) crashesNorthd(d damage) bool {
 				}
 			}
 		}
-		for a, discard := range routes {
+		for a, route := range routes {
+			if route.String("policy") == "src-ip" && strings.HasSuffix(route.String("ip_prefix"), "/0") {
+				return true
+			}
 			for b, other := range routes {
-				if a != b && discard.String("nexthop") == "discard" && discard.String("ip_prefix") == other.String("ip_prefix") {
+				if a != b && route.String("nexthop") == "discard" && route.String("ip_prefix") == other.String("ip_prefix") {
 					return true
 				}
 			}
@@ -86,7 +91,7 @@ func (v vandal) change() damage {
 			vandal.disable, vandal.disable, vandal.disable, vandal.remove, vandal.remove, vandal.remove,
 			vandal.renumberNetwork, vandal.renumberMAC, vandal.renumberWorkload, vandal.secure, vandal.moveLocalnet, vandal.rejoin,
 			vandal.changeRoute, vandal.changeRoute, vandal.addRoute, vandal.addRoute, vandal.addRoute,
-			vandal.changePolicy, vandal.addPolicy, vandal.addPolicy, vandal.changeNAT, vandal.disableUplinks)
+			vandal.changePolicy, vandal.addPolicy, vandal.addPolicy, vandal.changeNAT, vandal.handOn, vandal.disableUplinks)
 		if d := kind(v); len(d.ops) > 0 {
 			return d
 		}
@@ -104,7 +109,7 @@ func (v vandal) pickIf(fits func(row) bool) row {
 
 func (v vandal) forOneWorkload(r row) bool {
 	p, _ := wire.ParsePrefix(r.String("ip_prefix"))
-	return r.name() == v.to.port || p.IsSingleIP()
+	return r.table == wire.SwitchPort && r.String("type") == "" || p.IsSingleIP()
 }
 
 func (v vandal) set(r row, columns ovsdb.Row) damage {
@@ -216,9 +221,11 @@ func (v vandal) renumberWorkload() damage {
 	return v.set(port, ovsdb.Row{"addresses": addresses})
 }
 
+// secure sets the workload's port security. It never allows the workload's whole
+// network, which ovn-controller honours and ovn-trace takes for one address.
 func (v vandal) secure() damage {
 	port := v.rows.port(v.to.port)
-	allowed := oneOf(v, "", v.to.addr.String(), v.near(v.to.addr).String(), v.to.subnet.CIDR.String(), v.elsewhere().Masked().String())
+	allowed := oneOf(v, "", v.to.addr.String(), v.near(v.to.addr).String(), v.elsewhere().Masked().String())
 	return v.set(port, ovsdb.Row{"port_security": strings.TrimSpace(oneOf(v, macOf(port), macOf(port), v.newMAC()) + " " + allowed)})
 }
 
@@ -301,6 +308,32 @@ func (v vandal) addRoute() damage {
 	return d
 }
 
+// handOn reroutes the subnet's traffic to one of its workloads.
+func (v vandal) handOn() damage {
+	ports := v.rows.children(v.rows.parent(v.rows.port(v.to.port)), "ports")
+	port := oneOf(v, ports...)
+	i := slices.IndexFunc(addressesOf(port), v.to.subnet.CIDR.Contains)
+	router := v.pickIf(func(r row) bool {
+		return r.table == wire.Router && slices.ContainsFunc(ports, func(p row) bool {
+			return v.rows.parent(v.rows.port(p.Key("options", "router-port"))).name() == r.name()
+		})
+	})
+	if port.String("type") != "" || i < 0 {
+		return damage{}
+	}
+	return v.add(router, wire.Policy, ovsdb.Row{
+		"priority": 32000, "match": fmt.Sprintf("%s.dst == %v", v.family(), v.to.subnet.CIDR), "action": "reroute", "nexthops": addressesOf(port)[i].String(),
+	})
+}
+
+// family returns the workload's, as a match names it.
+func (v vandal) family() string {
+	if v.to.addr.Is4() {
+		return "ip4"
+	}
+	return "ip6"
+}
+
 func (v vandal) action(router row) ovsdb.Row {
 	action, nextHops := oneOf(v, "drop", "allow", "reroute", "reroute"), []string{}
 	if action == "reroute" {
@@ -318,11 +351,8 @@ func (v vandal) changePolicy() damage {
 }
 
 func (v vandal) addPolicy() damage {
-	router, prefix, ip := v.pick(wire.Router), v.prefix(), "ip6"
-	if v.to.addr.Is4() {
-		ip = "ip4"
-	}
-	match := fmt.Sprintf("%s.%s == %v", ip, oneOf(v, "src", "dst"), prefix)
+	router, prefix := v.pick(wire.Router), v.prefix()
+	match := fmt.Sprintf("%s.%s == %v", v.family(), oneOf(v, "src", "dst"), prefix)
 	if v.IntN(4) == 0 {
 		match += fmt.Sprintf(" && inport == %q", oneOf(v, v.rows.children(router, "ports")...).name())
 	}

@@ -2,6 +2,7 @@ package walk
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -34,7 +35,7 @@ func (j *journey) advertisement() trail {
 	case !j.bgp.Enabled():
 		return nil // the next hop says so
 	case mode == leak.Prefixes:
-		return j.advertisedRoute().then(func() trail { return j.advertised(j.leak.CIDR) })
+		return j.advertisedRoute()
 	case !j.forSubnet && len(j.holders(j.rows.Segment(j.sw), j.target.Addr())) == 0:
 		return j.routedPrefix().then(func() trail {
 			return j.drops(fault{
@@ -70,14 +71,18 @@ func (j *journey) advertisedRoute() trail {
 		return j.gatewayLost()
 	}
 	r := j.router(j.bgp.Router)
-	routes := r.routes[routeKey{byDestination, "", j.leak.CIDR}]
-	switch {
-	case len(routes) == 0:
-		return j.ownRouteMissing()
-	case !slices.ContainsFunc(routes, func(route route) bool { return route.out.Row != nil && j.redistributes(route.out, "static") }):
-		return j.ownRowsDamaged("advertisement", "its route leaves by no port that advertises static routes")
+	advertises := func(route route) bool { return route.out.Row != nil && j.redistributes(route.out, "static") }
+	// If the leak's own route does not, another that covers the target will do.
+	for _, bits := range append([]int{j.leak.CIDR.Bits()}, r.lengths...) {
+		prefix := netip.PrefixFrom(j.target.Addr(), bits).Masked()
+		if bits > 0 && bits <= j.target.Bits() && slices.ContainsFunc(r.routes[routeKey{byDestination, "", prefix}], advertises) {
+			return j.advertised(prefix)
+		}
 	}
-	return nil
+	if len(r.routes[routeKey{byDestination, "", j.leak.CIDR}]) == 0 {
+		return j.ownRouteMissing()
+	}
+	return j.ownRowsDamaged("advertisement", "its route leaves by no port that advertises static routes")
 }
 
 // advertisedLink checks that the leak's switch has a link that advertises its ports' addresses.

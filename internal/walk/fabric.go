@@ -29,15 +29,26 @@ func (j *journey) findUplinks() *uplinks {
 		}
 	}
 	j.uplinks = new(uplinks)
-	for _, port := range j.bgp.Ports {
-		if len(j.rows.Chassis(port)) == 0 && !exits[port] {
-			continue
-		}
+	// The bound ones come first, since a default route may also lead to a provider network.
+	bound := func(port nb.RouterPort) bool { return len(j.rows.Chassis(port)) > 0 }
+	for _, port := range slices.Concat(
+		slices.DeleteFunc(slices.Clone(j.bgp.Ports), func(p nb.RouterPort) bool { return !bound(p) }),
+		slices.DeleteFunc(slices.Clone(j.bgp.Ports), func(p nb.RouterPort) bool { return bound(p) || !exits[p] }),
+	) {
 		j.uplinks.all = append(j.uplinks.all, port)
 		if t := j.checkUplink(port); !t.failed() {
 			j.uplinks.usable = append(j.uplinks.usable, port)
 		} else if j.uplinks.fault == nil {
 			j.uplinks.fault = t
+		}
+	}
+	for _, route := range j.bgp.Routes {
+		name := route.OutputPort()
+		if len(j.uplinks.all) == 0 && route.Prefix().Bits() == 0 && name != "" && j.rows.Exit(j.bgp.Router, route).Row == nil {
+			j.uplinks.fault = j.drops(fault{
+				kind: "uplink", name: name, code: leak.NoUplink, shared: true,
+				problem: fmt.Sprintf("the BGP router's default route leaves by port %q, which is gone, and it has no other uplink", name), remedy: "restore that port",
+			})
 		}
 	}
 	return j.uplinks
@@ -60,6 +71,11 @@ func (j *journey) checkUplink(port nb.RouterPort) trail {
 			kind: "uplink", name: port.Name(), code: leak.NoUplink, shared: true,
 			problem: fmt.Sprintf("uplink %q leads to no switch and no enabled router", port.Name()), remedy: "connect it again",
 		})
+	case len(j.rows.SwitchOf(port).Get("ports")) == 1:
+		return j.drops(fault{
+			kind: "uplink", name: port.Name(), code: leak.NoUplink, shared: true,
+			problem: fmt.Sprintf("uplink %q is alone on its switch", port.Name()), remedy: "give that switch a localnet port",
+		})
 	case !localnet.Enabled():
 		return j.disabled(localnet.Row, j.bgp.Router)
 	}
@@ -69,7 +85,7 @@ func (j *journey) checkUplink(port nb.RouterPort) trail {
 // fromFabric returns how the packet gets to the BGP router, and a port that it may come in by.
 func (j *journey) fromFabric() (trail, nb.RouterPort) {
 	switch u := j.findUplinks(); {
-	case len(u.all) == 0:
+	case len(u.all) == 0 && u.fault == nil:
 		return j.note(leak.HopOutside, "uplink", "", "the BGP router has none, so the fabric must send to it over a provider network"), nb.RouterPort{}
 	case len(u.usable) == 0:
 		return slices.Clip(u.fault), nb.RouterPort{}

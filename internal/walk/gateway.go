@@ -56,9 +56,9 @@ func (j *journey) isOwnExit(r *router, by route) bool {
 
 // toGateway takes the packet from a port of the BGP router, or with none from the provider network, to the gateway.
 func (j *journey) toGateway(out nb.RouterPort, hop netip.Addr) trail {
-	gateway, sw := j.gateway(), j.rows.SwitchOf(out)
+	sw := j.rows.SwitchOf(out)
 	if out.Row == nil {
-		sw = j.rows.SwitchOf(gateway)
+		sw = j.rows.SwitchOf(j.gateway())
 	}
 	holders := slices.DeleteFunc(j.holders(j.rows.Segment(sw), hop), func(o nb.Occupant) bool { return j.twins(o.Router) })
 	if i := slices.IndexFunc(holders, func(o nb.Occupant) bool { return o.Router.Row == nil || o.Router != j.own }); i >= 0 {
@@ -71,7 +71,7 @@ func (j *journey) toGateway(out nb.RouterPort, hop netip.Addr) trail {
 	if len(holders) == 0 || j.leak.GatewayLost && out.Row == nil {
 		return j.gatewayLost()
 	}
-	t := j.cross(j.bgp.Router, sw, holders[0])
+	t, gateway := j.cross(j.bgp.Router, sw, holders[0]), j.rows.Faces(holders[0].Port)
 	if out.Row == nil && j.rows.Localnet(sw).Row != nil {
 		t = j.fromPhysicalNetwork(holders[0])
 	}
@@ -85,6 +85,11 @@ func (j *journey) atOwnGateway(out, gateway nb.RouterPort) trail {
 		return j.warns(j.gatewayIsBack())
 	case j.leak.Handoff && !slices.Equal(j.rows.Chassis(out), chassis):
 		return j.drops(j.outOfStep())
+	case j.gateway().Row == nil: // a handoff goes by the link-local address
+		return j.warns(fault{
+			kind: "port", name: gateway.Name(), code: leak.GatewayLost, remedy: "set the gateway again, or stop leaking it",
+			problem: fmt.Sprintf("its router %q has lost the gateway %v, and gets its traffic only until the next repair", j.leak.RouterID, j.leak.NextHop),
+		})
 	case len(chassis) == 0:
 		return j.note(leak.HopOK, "port", gateway.Name(), "the gateway %v", j.leak.NextHop)
 	}

@@ -93,6 +93,7 @@ func (j *journey) toNeighbour(r *router, out nb.RouterPort, hop netip.Addr) trai
 		return fork(holders, func(to nb.Occupant) trail {
 			return j.cross(r.Router, sw, to).then(func() trail { return j.deliver(out, to) })
 		})
+	case r.own[hop] == out: // a router does not answer itself, and nobody else has its address
 	case j.reply && localnet.Row != nil:
 		return j.throughLocalnet(localnet, r.Router).then(func() trail {
 			return j.note(leak.HopOutside, "network", localnet.Option("network_name"), "replies leave OVN for %v, on %v", hop, j.rows.Segment(sw))

@@ -14,43 +14,46 @@ import (
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/ovnfake"
+	"github.com/ovnleak/ovnleak/topology"
 )
 
 // These are corners of northd's behaviour. e2e/judge has ovn-trace's word for each kind.
 func TestTheWalkDoesAsNorthdDoes(t *testing.T) {
 	const router, c1, c2 = "incus-net1-lr", "incus-net1-instance-c1-eth0", "incus-net1-instance-c2-eth0"
+	const bgp, uplink = lifecycle.DefaultRouter, lifecycle.DefaultRouter + "-uplink-node1-fabric"
 	for name, tc := range map[string]struct {
-		change func(*lab.Sketch)
+		change func(editor)
 		broken string // part of the broken hop's detail, or empty if the path to c2 works
 	}{
-		"a switch goes by the router port's own MAC address": {func(s *lab.Sketch) {
-			s.Set(wire.SwitchPort, "incus-net1-ls-ext-lsp-router", ovsdb.Row{"addresses": "02:00:00:00:00:99"})
+		"a switch goes by the router port's own MAC address": {func(e editor) {
+			e.set(wire.SwitchPort, "name", "incus-net1-ls-ext-lsp-router", ovsdb.Row{"addresses": "02:00:00:00:00:99"})
 		}, ""},
-		"a reply may leave by another workload": {func(s *lab.Sketch) {
-			s.Route(router, "198.18.0.0/15", "10.10.1.2", "")
-		}, ""},
-		"but not past its port security": {func(s *lab.Sketch) {
-			s.Route(router, "198.18.0.0/15", "10.10.1.2", "")
-			s.Set(wire.SwitchPort, c1, ovsdb.Row{"port_security": "10:66:6a:00:01:01 10.10.1.2"})
+		"a reply may leave by another workload": {func(e editor) { e.route(router, "198.18.0.0/15", "10.10.1.2") }, ""},
+		"but not past its port security": {func(e editor) {
+			e.route(router, "198.18.0.0/15", "10.10.1.2")
+			e.set(wire.SwitchPort, "name", c1, ovsdb.Row{"port_security": "10:66:6a:00:01:01 10.10.1.2"})
 		}, "does not allow 198.18.0.1"},
-		"nor by the port that it came from": {func(s *lab.Sketch) {
-			s.Route(router, "198.18.0.0/15", "10.10.1.50", "")
-		}, "sent back to port \"" + c2},
+		"nor by the port that it came from": {func(e editor) { e.route(router, "198.18.0.0/15", "10.10.1.50") }, `sent back to port "` + c2},
+		"a router is not its own next hop":  {func(e editor) { e.route(router, "198.18.0.0/15", "192.0.2.11") }, "nothing has that address"},
+		"a route for every source is no default route": {func(e editor) {
+			e.set(wire.StaticRoute, "nexthop", "192.0.2.1", ovsdb.Row{"policy": "src-ip"})
+		}, "no default route"},
+		"any route that covers the address advertises it": {func(e editor) {
+			e.set(wire.StaticRoute, "ip_prefix", "10.10.1.0/24", ovsdb.Row{"ip_prefix": "10.10.1.0/25"})
+		}, ""},
+		"a handoff outlasts the gateway's address": {func(e editor) {
+			e.set(wire.RouterPort, "name", router+"-lrp-ext", ovsdb.Row{"networks": "192.0.2.99/24"})
+		}, ""},
+		"traffic enters by a bound uplink, whatever default routes there are": {func(e editor) { e.route(bgp, "0.0.0.0/0", "192.0.2.12") }, ""},
+		"the only uplink is gone": {func(e editor) { e.remove(wire.Router, wire.RouterPort, uplink) }, "which is gone"},
+		"its localnet port is gone": {func(e editor) {
+			e.remove(wire.Switch, wire.SwitchPort, bgp+"-fabric-node1-fabric-localnet")
+		}, "alone on its switch"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			sketch, db := lab.SketchOf(lab.Incus()), ovnfake.New()
-			tc.change(sketch)
-			lab.Transact(t, db, sketch.Operations()...)
-			m, err := lifecycle.New(db, lifecycle.Config{})
-			require.NoError(t, err)
-			_, err = m.Configure(t.Context(), func(s *leak.Settings) { s.Advertise = leak.External })
-			require.NoError(t, err)
-			_, err = m.Enable(t.Context(), leak.Subnet{
-				ID: "S", CIDR: netip.MustParsePrefix("10.10.1.0/24"),
-				Network: leak.Network{ID: "N", Type: leak.Geneve, Switch: "incus-net1-ls-int"},
-				Router:  leak.Router{ID: router, Gateways: []netip.Addr{netip.MustParseAddr("192.0.2.11")}},
-			})
-			require.NoError(t, err)
+			db := ovnfake.New()
+			m := leakOnIncus(t, db)
+			tc.change(editor{t, db})
 
 			path, err := m.Explain(t.Context(), netip.MustParsePrefix("10.10.1.50/32"), lifecycle.ExplainOptions{})
 			require.NoError(t, err)
@@ -65,4 +68,45 @@ func TestTheWalkDoesAsNorthdDoes(t *testing.T) {
 			assert.Contains(t, strings.Join(broken, "\n"), tc.broken)
 		})
 	}
+}
+
+// leakOnIncus leaks the first of Incus's networks by handoff, from a base with one uplink.
+func leakOnIncus(t *testing.T, db *ovnfake.DB) *lifecycle.Manager {
+	prefixes := func(p string) []netip.Prefix { return []netip.Prefix{netip.MustParsePrefix(p)} }
+	lab.Transact(t, db, lab.Incus()...)
+	m, err := lifecycle.New(db, lifecycle.Config{})
+	require.NoError(t, err)
+	_, err = m.Init(t.Context(), topology.Base{PhysicalNetwork: "UPLINK", Addresses: prefixes("192.0.2.254/24"), Uplinks: []leak.Uplink{{
+		Chassis: "node1", PhysicalNetwork: "fabric", Addresses: prefixes("100.127.0.2/24"), Peers: []netip.Addr{netip.MustParseAddr("100.127.0.1")},
+	}}})
+	require.NoError(t, err)
+	_, err = m.Configure(t.Context(), func(s *leak.Settings) { s.Delivery = leak.DeliveryHandoff })
+	require.NoError(t, err)
+	found, err := m.Discover(t.Context(), lifecycle.Search{CIDR: netip.MustParsePrefix("10.10.1.0/24")})
+	require.NoError(t, err)
+	_, err = m.Enable(t.Context(), found...)
+	require.NoError(t, err)
+	return m
+}
+
+// An editor changes rows behind the manager's back.
+type editor struct {
+	t  *testing.T
+	db *ovnfake.DB
+}
+
+func (e editor) set(table, column, value string, row ovsdb.Row) {
+	update := ovsdb.Operation{Op: ovsdb.OperationUpdate, Table: table, Where: []ovsdb.Condition{wire.Equal(column, value)}, Row: row}
+	require.Positive(e.t, lab.Transact(e.t, e.db, update)[0].Count)
+}
+
+func (e editor) route(router, prefix, nextHop string) {
+	uuid := wire.NewUUID()
+	lab.Transact(e.t, e.db, wire.Insert(wire.StaticRoute, uuid, ovsdb.Row{"ip_prefix": prefix, "nexthop": nextHop}),
+		wire.Mutate(wire.Router, wire.Equal("name", router), wire.Add("static_routes", wire.Refs(uuid))))
+}
+
+func (e editor) remove(parentTable, table, port string) {
+	ref := wire.Refs(wire.Rows(lab.Transact(e.t, e.db, wire.Select(table, nil, wire.Equal("name", port)))[0])[0].UUID())
+	lab.Transact(e.t, e.db, wire.Mutate(parentTable, wire.Includes("ports", ref), wire.Remove("ports", ref)))
 }

@@ -110,6 +110,8 @@ func (w *Walker) staticRoute(r *router, row nb.Route) (_ route, usable bool) {
 	switch {
 	case !static.prefix.IsValid():
 		return static, false
+	case static.kind == bySource && static.prefix.Bits() == 0:
+		return static, false // it has the priority of the flow that drops what no route takes
 	case static.discards():
 		return static, true
 	case !static.hop.IsValid() && row.Text("nexthop") != "":
