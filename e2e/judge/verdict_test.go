@@ -225,14 +225,14 @@ func (tr *trip) resolve(asked output, packet frame, hops int) fate {
 // heldBehind reports whether a router of OVN has an address on the segment of a localnet
 // port. No physical router has it too, so none answers when that router does not.
 func (tr *trip) heldBehind(localnet string, addr netip.Addr) bool {
-	for _, name := range append(tr.sameSegment(localnet), localnet) {
-		for _, port := range tr.rows.children(tr.rows.parent(tr.rows.port(name)), "ports") {
-			if holds(tr.rows.port(port.Key("options", "router-port")), addr) {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(append(tr.sameSegment(localnet), localnet), func(name string) bool {
+		return tr.rows.heldOn(tr.rows.parent(tr.rows.port(name)), addr)
+	})
+}
+
+// heldOn reports whether a router's port on a switch has an address.
+func (all rows) heldOn(sw row, addr netip.Addr) bool {
+	return slices.ContainsFunc(all.children(sw, "ports"), func(port row) bool { return holds(all.port(port.Key("options", "router-port")), addr) })
 }
 
 // holds reports whether a router's port has an address.
@@ -314,7 +314,8 @@ func (tr *trip) sameSegment(localnet string) (names []string) {
 func (tr *trip) carry(out output, hops int, behind []string) fate {
 	// Where several gateway routers have one address and MAC address, as in
 	// ovn-kubernetes, the node's bridge knows which of them a packet is for.
-	if own := tr.rows.localnetOf(tr.rows[tr.to.externalSwitch]).name(); slices.Contains(behind, own) {
+	sw := tr.rows[tr.to.externalSwitch]
+	if own := tr.rows.localnetOf(sw).name(); slices.Contains(behind, own) && tr.rows.heldOn(sw, tr.to.nextHop) {
 		behind = []string{own}
 	}
 	if len(behind) == 0 { // so it is flooded

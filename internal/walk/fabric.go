@@ -71,10 +71,10 @@ func (j *journey) checkUplink(port nb.RouterPort) trail {
 			kind: "uplink", name: port.Name(), code: leak.NoUplink, shared: true,
 			problem: fmt.Sprintf("uplink %q leads to no switch and no enabled router", port.Name()), remedy: "connect it again",
 		})
-	case len(j.rows.SwitchOf(port).Get("ports")) == 1:
+	case localnet.Row == nil && j.rows.InBase(port.Row):
 		return j.drops(fault{
 			kind: "uplink", name: port.Name(), code: leak.NoUplink, shared: true,
-			problem: fmt.Sprintf("uplink %q is alone on its switch", port.Name()), remedy: "give that switch a localnet port",
+			problem: fmt.Sprintf("the switch of uplink %q has no localnet port", port.Name()), remedy: "run a repair",
 		})
 	case !localnet.Enabled():
 		return j.disabled(localnet.Row, j.bgp.Router)

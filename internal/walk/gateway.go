@@ -68,6 +68,9 @@ func (j *journey) toGateway(out nb.RouterPort, hop netip.Addr) trail {
 			remedy:  "stop leaking it, or give it its router's present gateway",
 		})
 	}
+	if len(holders) == 0 && !j.leak.GatewayLost { // a router also answers for the address of an SNAT rule
+		holders = slices.DeleteFunc(slices.Clone(j.occupants[j.rows.Segment(sw)][hop]), func(o nb.Occupant) bool { return !o.SNAT || o.Router != j.own })
+	}
 	if len(holders) == 0 || j.leak.GatewayLost && out.Row == nil {
 		return j.gatewayLost()
 	}
@@ -85,10 +88,10 @@ func (j *journey) atOwnGateway(out, gateway nb.RouterPort) trail {
 		return j.warns(j.gatewayIsBack())
 	case j.leak.Handoff && !slices.Equal(j.rows.Chassis(out), chassis):
 		return j.drops(j.outOfStep())
-	case j.gateway().Row == nil: // a handoff goes by the link-local address
+	case j.gateway().Row == nil: // it has answered for its link-local address, or for an SNAT rule's
 		return j.warns(fault{
 			kind: "port", name: gateway.Name(), code: leak.GatewayLost, remedy: "set the gateway again, or stop leaking it",
-			problem: fmt.Sprintf("its router %q has lost the gateway %v, and gets its traffic only until the next repair", j.leak.RouterID, j.leak.NextHop),
+			problem: fmt.Sprintf("its router %q has lost the gateway %v, so its traffic may stop at any time", j.leak.RouterID, j.leak.NextHop),
 		})
 	case len(chassis) == 0:
 		return j.note(leak.HopOK, "port", gateway.Name(), "the gateway %v", j.leak.NextHop)

@@ -44,16 +44,22 @@ func TestTheWalkDoesAsNorthdDoes(t *testing.T) {
 		"a handoff outlasts the gateway's address": {func(e editor) {
 			e.set(wire.RouterPort, "name", router+"-lrp-ext", ovsdb.Row{"networks": "192.0.2.99/24"})
 		}, ""},
+		"and so does provider delivery, while an SNAT rule has it": {func(e editor) {
+			_, err := e.m.Configure(e.t.Context(), func(s *leak.Settings) { s.Delivery = leak.DeliveryProvider })
+			require.NoError(e.t, err)
+			e.add(router, "nat", wire.NAT, ovsdb.Row{"type": "snat", "external_ip": "192.0.2.11", "logical_ip": "10.10.1.0/24"})
+			e.set(wire.RouterPort, "name", router+"-lrp-ext", ovsdb.Row{"networks": "192.0.2.99/24"})
+		}, ""},
 		"traffic enters by a bound uplink, whatever default routes there are": {func(e editor) { e.route(bgp, "0.0.0.0/0", "192.0.2.12") }, ""},
 		"the only uplink is gone": {func(e editor) { e.remove(wire.Router, wire.RouterPort, uplink) }, "which is gone"},
 		"its localnet port is gone": {func(e editor) {
 			e.remove(wire.Switch, wire.SwitchPort, bgp+"-fabric-node1-fabric-localnet")
-		}, "alone on its switch"},
+		}, "has no localnet port"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			db := ovnfake.New()
 			m := leakOnIncus(t, db)
-			tc.change(editor{t, db})
+			tc.change(editor{t, db, m})
 
 			path, err := m.Explain(t.Context(), netip.MustParsePrefix("10.10.1.50/32"), lifecycle.ExplainOptions{})
 			require.NoError(t, err)
@@ -93,6 +99,7 @@ func leakOnIncus(t *testing.T, db *ovnfake.DB) *lifecycle.Manager {
 type editor struct {
 	t  *testing.T
 	db *ovnfake.DB
+	m  *lifecycle.Manager
 }
 
 func (e editor) set(table, column, value string, row ovsdb.Row) {
@@ -101,9 +108,12 @@ func (e editor) set(table, column, value string, row ovsdb.Row) {
 }
 
 func (e editor) route(router, prefix, nextHop string) {
+	e.add(router, "static_routes", wire.StaticRoute, ovsdb.Row{"ip_prefix": prefix, "nexthop": nextHop})
+}
+
+func (e editor) add(router, column, table string, row ovsdb.Row) {
 	uuid := wire.NewUUID()
-	lab.Transact(e.t, e.db, wire.Insert(wire.StaticRoute, uuid, ovsdb.Row{"ip_prefix": prefix, "nexthop": nextHop}),
-		wire.Mutate(wire.Router, wire.Equal("name", router), wire.Add("static_routes", wire.Refs(uuid))))
+	lab.Transact(e.t, e.db, wire.Insert(table, uuid, row), wire.Mutate(wire.Router, wire.Equal("name", router), wire.Add(column, wire.Refs(uuid))))
 }
 
 func (e editor) remove(parentTable, table, port string) {
