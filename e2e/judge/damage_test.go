@@ -12,6 +12,7 @@ import (
 	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 
 	"github.com/ovnleak/ovnleak/internal/wire"
+	"github.com/ovnleak/ovnleak/lifecycle"
 )
 
 // A damage is a change to the rows. It may well turn out harmless.
@@ -50,34 +51,38 @@ func (v vandal) damage() damage {
 	}
 }
 
-// undefined reports whether OVN has no answer to some damage. northd crashes on a router with
-// a discard route and another for the same prefix. A route for every source has the priority
-// of the flow that drops what no route takes, so either may win.
+// undefined reports whether some damage leaves a route for which OVN has no one answer.
 func (v vandal) undefined(d damage) bool {
 	for _, router := range v.rows.where(func(r row) bool { return r.table == wire.Router }) {
-		routes := map[string]wire.Row{}
+		routes, changed := map[string]wire.Row{}, []string{}
 		for _, route := range v.rows.children(router, "static_routes") {
 			routes[route.UUID()] = maps.Clone(route.Row)
 		}
 		for i, op := range d.ops {
-			if op.Table != wire.StaticRoute {
-				continue
-			} else if op.Op == ovsdb.OperationInsert && d.ops[i+1].Where[0] == wire.Is(router.UUID()) {
-				routes[op.UUID] = wire.Row(op.Row)
+			if op.Table == wire.StaticRoute && op.Op == ovsdb.OperationInsert && d.ops[i+1].Where[0] == wire.Is(router.UUID()) {
+				routes[op.UUID], changed = wire.Row(op.Row), append(changed, op.UUID)
 			}
 			for uuid, route := range routes {
 				if slices.Contains(op.Where, wire.Is(uuid)) {
 					maps.Copy(route, op.Row)
+					changed = append(changed, uuid)
 				}
 			}
 		}
-		for a, route := range routes {
-			if route.String("policy") == "src-ip" && strings.HasSuffix(route.String("ip_prefix"), "/0") {
-				return true
+		for _, uuid := range changed {
+			route := routes[uuid]
+			isDefault := strings.HasSuffix(route.String("ip_prefix"), "/0")
+			if isDefault && route.String("policy") == "src-ip" {
+				return true // it has the priority of the flow that drops what no route takes
 			}
-			for b, other := range routes {
-				if a != b && route.String("nexthop") == "discard" && route.String("ip_prefix") == other.String("ip_prefix") {
-					return true
+			if strings.HasPrefix(route.String("nexthop"), "fe80:") && !route.Has("output_port") {
+				return true // northd picks any port
+			}
+			for other, twin := range routes {
+				crashes := route.String("nexthop") == "discard" || twin.String("nexthop") == "discard"
+				stalls := router.name() == lifecycle.DefaultRouter && !isDefault // if it advertises a prefix twice
+				if other != uuid && route.String("ip_prefix") == twin.String("ip_prefix") && (crashes || stalls) {
+					return true // as northd 25.03.0 does
 				}
 			}
 		}

@@ -24,7 +24,8 @@
 // between the localnet ports of one physical network and VLAN. It shares no code with what
 // it judges. It knows nothing of chassis, leaves the ACLs out, and lets no NAT rule rewrite
 // a reply, as connection tracking would not. ovn-trace aborts when a router answers a neighbour
-// solicitation, so the judge makes that answer itself.
+// solicitation, so the judge makes that answer itself. No case has routes that crash or stall northd,
+// or that leave it a free choice.
 //
 //	go test -C e2e ./judge -v -cases 1000 -seed 7
 //	go test -C e2e ./judge -v -cases 1000 -seed 7 -case 123  # one of them again, with its traces

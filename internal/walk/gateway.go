@@ -78,6 +78,7 @@ func (j *journey) toGateway(out nb.RouterPort, hop netip.Addr) trail {
 	if out.Row == nil && j.rows.Localnet(sw).Row != nil {
 		t = j.fromPhysicalNetwork(holders[0])
 	}
+	t = t.then(func() trail { return j.answered(out, holders[0], hop) })
 	return t.then(func() trail { return j.atOwnGateway(out, gateway) }).then(func() trail { return j.deliver(out, holders[0]) })
 }
 

@@ -89,11 +89,11 @@ func (j *journey) toNeighbour(r *router, out nb.RouterPort, hop netip.Addr) trai
 		holders = near // the router knows their MAC addresses, and asks nobody
 	}
 	switch localnet, unlisted := j.rows.Localnet(sw), j.takerOfUnknown(sw, len(holders) == 0); {
+	case r.own[hop] == out: // a router gets no answer for its own address
 	case len(holders) > 0:
 		return fork(holders, func(to nb.Occupant) trail {
-			return j.cross(r.Router, sw, to).then(func() trail { return j.deliver(out, to) })
+			return j.cross(r.Router, sw, to).then(func() trail { return j.answered(out, to, hop) }).then(func() trail { return j.deliver(out, to) })
 		})
-	case r.own[hop] == out: // a router does not answer itself, and nobody else has its address
 	case j.reply && localnet.Row != nil:
 		return j.throughLocalnet(localnet, r.Router).then(func() trail {
 			return j.note(leak.HopOutside, "network", localnet.Option("network_name"), "replies leave OVN for %v, on %v", hop, j.rows.Segment(sw))
@@ -123,6 +123,18 @@ func (j *journey) cross(from nb.Router, sw nb.Switch, to nb.Occupant) trail {
 		return nil
 	}
 	return j.throughLocalnet(j.rows.Localnet(sw), from).then(func() trail { return j.fromPhysicalNetwork(to) })
+}
+
+// answered checks that a router on another switch answers ARP for its address. It
+// does so only if the request comes from that address's network.
+func (j *journey) answered(out nb.RouterPort, to nb.Occupant, hop netip.Addr) trail {
+	theirs := j.rows.Faces(to.Port).Networks()
+	i := slices.IndexFunc(theirs, func(n netip.Prefix) bool { return n.Addr() == hop })
+	if i < 0 || !hop.Is4() || out.Row == nil || j.rows.SwitchOf(out) == to.Switch ||
+		slices.ContainsFunc(out.Networks(), func(n netip.Prefix) bool { return theirs[i].Contains(n.Addr()) }) {
+		return nil
+	}
+	return j.astray(j.rows.RouterOf(out), "port", out.Name(), "port %q has no address in %v, so %s does not answer it for %v", out.Name(), theirs[i].Masked(), to.Name, hop)
 }
 
 func (j *journey) throughLocalnet(localnet nb.SwitchPort, from nb.Router) trail {

@@ -50,6 +50,11 @@ func TestTheWalkDoesAsNorthdDoes(t *testing.T) {
 			e.add(router, "nat", wire.NAT, ovsdb.Row{"type": "snat", "external_ip": "192.0.2.11", "logical_ip": "10.10.1.0/24"})
 			e.set(wire.RouterPort, "name", router+"-lrp-ext", ovsdb.Row{"networks": "192.0.2.99/24"})
 		}, ""},
+		"a gateway answers ARP only from its own network": {func(e editor) {
+			_, err := e.m.Configure(e.t.Context(), func(s *leak.Settings) { s.Delivery = leak.DeliveryProvider })
+			require.NoError(e.t, err)
+			e.set(wire.RouterPort, "name", bgp+"-provider", ovsdb.Row{"networks": "172.31.9.1/24"})
+		}, "has no address in 192.0.2.0/24"},
 		"traffic enters by a bound uplink, whatever default routes there are": {func(e editor) { e.route(bgp, "0.0.0.0/0", "192.0.2.12") }, ""},
 		"the only uplink is gone": {func(e editor) { e.remove(wire.Router, wire.RouterPort, uplink) }, "which is gone"},
 		"its localnet port is gone": {func(e editor) {
