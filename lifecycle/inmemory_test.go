@@ -209,7 +209,7 @@ func (c inMemoryCloud) expect(linked bool, subnets ...leak.Subnet) {
 		got = append(got, "leak "+l.SubnetID)
 	}
 	results := lab.Transact(c.t, c.nb,
-		wire.Select(wire.StaticRoute, []string{"ip_prefix", "nexthop"}),
+		wire.Select(wire.StaticRoute, []string{"ip_prefix", "nexthop"}, wire.NotEqual("ip_prefix", "0.0.0.0/0")),
 		wire.Select(wire.RouterPort, []string{"name", "options"}),
 		wire.Select(wire.SwitchPort, []string{"name"}))
 	for _, route := range wire.Rows(results[0]) {

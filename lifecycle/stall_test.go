@@ -48,7 +48,7 @@ func TestARepairDoesNotRepeatARouteThatWasPutBackByHand(t *testing.T) {
 	require.NoError(t, err)
 	ovn.NBCtl(t, "lr-route-del", mainRouter, "10.0.1.0/24")
 	ovn.NBCtl(t, "lr-route-add", mainRouter, "10.0.1.0/24", "203.0.113.10", mainProvider)
-	theirs := ovn.NBCtl(t, "--bare", "--columns=_uuid", "list", wire.StaticRoute)
+	theirs := ovn.NBCtl(t, "--bare", "--columns=_uuid", "find", wire.StaticRoute, "ip_prefix=10.0.1.0/24")
 
 	_, err = m.Repair(t.Context())
 	require.NoError(t, err)
