@@ -38,7 +38,7 @@ func TestTheCommandKeepsALeakThatAHostMade(t *testing.T) {
 		_, err = m.Handle(t.Context(), event)
 		require.NoError(t, err)
 		backup := ovnleak("", "export")
-		require.Equal(t, "True\nNone\n", ovnleak("", "subnet show web -f value -c leak_routes -c reason"))
+		require.Equal(t, "True\nGatewayLost\n", ovnleak("", "subnet show web -f value -c leak_routes -c reason"), "no row has its gateway")
 		ovnleak(backup, "apply -")
 		ovnleak("", "subnet set --leak-routes web")
 		ovnleak("", "repair")

@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/internal/engine"
-	"github.com/ovnleak/ovnleak/internal/lab"
 	"github.com/ovnleak/ovnleak/internal/live"
 	"github.com/ovnleak/ovnleak/leak"
 )
@@ -18,7 +17,7 @@ func BenchmarkAudit(b *testing.B) {
 	var smaller laps
 	for _, n := range []int{1000, 10_000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
-			c := newBigCloud(b, lab.BigCloudOptions{Networks: n, Ports: 4, BGPPlugin: true})
+			c := bareCloud(b, n)
 			c.deliverBy(b, leak.DeliveryHandoff)
 			m := manager(b, c.nb)
 			defer engine.Of(m).Follow(live.VMAddresses)()

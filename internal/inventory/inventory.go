@@ -191,7 +191,9 @@ func (inv *Inventory) trouble(walker *walk.Walker, c neutron.Choice) leak.Findin
 	family := slices.IndexFunc(c.Subnet.Router.Gateways, func(hop netip.Addr) bool { return hop.Is4() == c.Subnet.CIDR.Addr().Is4() })
 	switch _, leaked := inv.state.Domain().Lookup(c.Leak.SubnetID); {
 	case leaked && (rows.BGPRouter().Row != nil || inv.state.Domain().Settings.Advertise == leak.External):
-		path = walker.Subnet(inv.state.Record(c.Leak.SubnetID))
+		if path = walker.FromGateway(inv.state.Record(c.Leak.SubnetID)); path.Works() { // the tenant's own faults come first
+			path = walker.Subnet(inv.state.Record(c.Leak.SubnetID))
+		}
 	case c.Refusal == nil && len(switches) == 1 && family >= 0:
 		s := c.Subnet
 		path = walker.FromGateway(ledger.Record{

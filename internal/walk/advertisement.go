@@ -102,6 +102,9 @@ func (j *journey) redistributes(port nb.RouterPort, what string) bool {
 }
 
 func (j *journey) ownRouteMissing() trail {
+	if j.gateway().Row == nil { // which no repair of the route would mend
+		return j.gatewayLost()
+	}
 	if len(j.rows.RoutesOf(j.leak.SubnetID)) > 0 {
 		return j.ownRowsDamaged("route", "OVN cannot use its route on the BGP router, or another row overrules it")
 	}
