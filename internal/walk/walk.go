@@ -117,7 +117,18 @@ func (w *Walker) Address(r ledger.Record, addr netip.Addr) leak.Path {
 func (w *Walker) Subnet(r ledger.Record) leak.Path {
 	j := w.journey(r, r.Leak.CIDR)
 	j.forSubnet = true
-	return j.path(j.preamble(), j.tripToSubnet())
+	preamble, trip := j.preamble(), j.tripToSubnet()
+	if !trip.failed() || j.reply || w.Narrate || j.own.Row == nil {
+		return j.path(preamble, trip)
+	}
+	// An audit also wants the fault that would be next, behind the gateway.
+	if !j.own.Enabled() {
+		return j.path(preamble, trip, j.routerDown(j.own))
+	}
+	if behind := j.forward(j.router(j.own), j.gateway()); !j.split {
+		trip = trip.withFindingsOf([]trail{behind})
+	}
+	return j.path(preamble, trip)
 }
 
 // FromGateway returns the part of [Walker.Subnet] that lies behind the leak's gateway, which
