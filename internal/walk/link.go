@@ -18,6 +18,8 @@ func (j *journey) leave(r *router, by route) trail {
 	switch {
 	case j.reply && j.isBGP(r.Router) && hop.IsLinkLocalUnicast() && r.own[hop].Row != nil:
 		return j.placeholder()
+	case out.Row == nil && r.own[hop].Row != nil: // whichever port northd picks
+		return j.nobodyAnswers(r, r.own[hop], hop)
 	case out.Row == nil:
 		return j.note(leak.HopUnknown, "port", "", "no port is named for the link-local next hop %v, so northd picks any", hop)
 	case !out.Enabled():

@@ -55,6 +55,11 @@ func TestTheWalkDoesAsNorthdDoes(t *testing.T) {
 			require.NoError(e.t, err)
 			e.set(wire.RouterPort, "name", bgp+"-provider", ovsdb.Row{"networks": "172.31.9.1/24"})
 		}, "has no address in 192.0.2.0/24"},
+		"a placeholder default route delivers nothing": {func(e editor) {
+			e.set(wire.RouterPort, "name", uplink, ovsdb.Row{"mac": "02:00:00:00:00:01"})
+			e.set(wire.StaticRoute, "nexthop", "100.127.0.1", ovsdb.Row{"nexthop": "fe80::ff:fe00:1", "output_port": wire.Set()})
+			e.set(wire.StaticRoute, "ip_prefix", "10.10.1.0/24", ovsdb.Row{"ip_prefix": "10.99.0.0/24"})
+		}, "OVN cannot use its route"},
 		"traffic enters by a bound uplink, whatever default routes there are": {func(e editor) { e.route(bgp, "0.0.0.0/0", "192.0.2.12") }, ""},
 		"the only uplink is gone": {func(e editor) { e.remove(wire.Router, wire.RouterPort, uplink) }, "which is gone"},
 		"its localnet port is gone": {func(e editor) {
