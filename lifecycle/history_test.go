@@ -24,8 +24,8 @@ import (
 )
 
 // told returns a manager's history, a line for each change, without the times.
-func told(t *testing.T, m *lifecycle.Manager, subnetIDs ...string) []string {
-	changes, err := m.History(t.Context(), subnetIDs...)
+func told(t *testing.T, m *lifecycle.Manager) []string {
+	changes, err := m.History(t.Context())
 	require.NoError(t, err)
 	return mapEach(changes, func(c leak.Change) string {
 		return strings.Join(strings.Fields(fmt.Sprintf("%s %s %s (%s) %s", c.Actor, c.Kind, c.SubnetID, c.Cause, c.Detail)), " ")

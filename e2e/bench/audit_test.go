@@ -27,8 +27,7 @@ func BenchmarkAudit(b *testing.B) {
 				audits.time(func() {
 					findings, err := m.Audit(b.Context())
 					require.NoError(b, err)
-					require.GreaterOrEqual(b, len(findings), n, "each leak has SNAT")
-					require.Less(b, findings[0].Severity, leak.Broken, findings[0])
+					require.Len(b, findings, n, "each leak has SNAT, and nothing else")
 				})
 			}
 			if figures(b, map[string]float64{"ms": audits.ms()}); smaller != nil {

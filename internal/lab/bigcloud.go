@@ -212,13 +212,17 @@ func (c *bigCloud) bgpRouter() {
 	c.insert(wire.Router, row)
 }
 
-// chassisPort adds the BGP router's port on one chassis. The chassis's own
-// router, which is that port's peer in a real cloud, is left out.
+// chassisPort adds the BGP router's port on one chassis, and the chassis's own
+// router, of which only that port's peer is modelled.
 func (c *bigCloud) chassisPort(router, chassis string) string {
 	member := c.insert("HA_Chassis", ovsdb.Row{"chassis_name": chassis, "priority": 10})
 	group := c.insert("HA_Chassis_Group", ovsdb.Row{"name": "bgp-hcg-" + chassis, "ha_chassis": wire.Refs(member)})
+	own := "bgp-lr-" + chassis
+	name, peerName := "bgp-lrp-"+router+"-to-"+own, "bgp-lrp-"+own+"-to-"+router
+	peer := c.insert(wire.RouterPort, ovsdb.Row{"name": peerName, "peer": name, "mac": c.mac()})
+	c.insert(wire.Router, ovsdb.Row{"name": own, "ports": wire.Refs(peer), "options": wire.Pair("chassis", chassis)})
 	return c.insert(wire.RouterPort, ovsdb.Row{
-		"name": "bgp-lrp-" + router + "-to-bgp-lr-" + chassis, "mac": c.mac(), "ha_chassis_group": wire.Refs(group),
+		"name": name, "peer": peerName, "mac": c.mac(), "ha_chassis_group": wire.Refs(group),
 		"options": wire.Pair("dynamic-routing-maintain-vrf", "true"),
 	})
 }
