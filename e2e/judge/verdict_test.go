@@ -97,7 +97,7 @@ func (all rows) uplinks() []row {
 func (tr *trip) fromUplink(packet frame) fate {
 	for _, uplink := range tr.rows.uplinks() {
 		packet.ethDst = uplink.String("mac")
-		if uplink.Has("peer") && uplink.enabled() {
+		if tr.rows.port(uplink.String("peer")).exists() && uplink.Has("peer") && uplink.enabled() {
 			return tr.enter(uplink.name(), packet, 0)
 		}
 		if localnet := tr.rows.localnetOf(tr.rows.switchOf(uplink.name())); localnet.exists() {
