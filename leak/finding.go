@@ -50,10 +50,9 @@ const (
 	NoWayBack Code = "NoWayBack" // replies have no route to the fabric
 	NoUplink  Code = "NoUplink"  // replies go to a BGP router that has no way to the fabric
 
-	// Only a [Path] has these, since they are about one address or port.
+	// Only a [Path] has these, since they are about one address.
 	NotLeaked     Code = "NotLeaked"     // no leak covers the address
 	AddressUnused Code = "AddressUnused" // no port has the address
-	NotBound      Code = "NotBound"      // no chassis has claimed a port
 
 	Suspended Code = "Suspended" // a leak's switch or router vanished, and its record is kept for seven days
 
@@ -71,6 +70,7 @@ const (
 	CrashesNorthd    Code = "CrashesNorthd"    // a BFD session has outlasted its port
 
 	// These need the Southbound database.
+	NotBound        Code = "NotBound"        // no chassis has claimed a port on the way
 	NotAdvertised   Code = "NotAdvertised"   // OVN does not advertise a route that a leak needs
 	StillAdvertised Code = "StillAdvertised" // OVN advertises a route to a tenant subnet that no leak calls for
 	UplinkDown      Code = "UplinkDown"      // a chassis's uplink cannot carry traffic

@@ -97,8 +97,8 @@ func TestExplainAuditAndAdmissionAgree(t *testing.T) {
 		"the gateway port is disabled":   {func(s plainSite) { s.disable(wire.RouterPort, "lrp-"+plainGateway) }, leak.PortDown, "broken PortDown", true},
 		"its switch port is disabled":    {func(s plainSite) { s.disable(wire.SwitchPort, plainGateway) }, leak.PortDown, "broken PortDown", true},
 		"the router is disabled":         {func(s plainSite) { s.disable(wire.Router, s.router) }, leak.RouterDown, "broken RouterDown", true},
-		"the provider port is disabled":  {func(s plainSite) { s.disable(wire.RouterPort, neutronProvider) }, leak.PortDown, "broken PortDown", false},
-		"the BGP router is disabled":     {func(s plainSite) { s.disable(wire.Router, mainRouter) }, leak.RouterDown, "broken RouterDown", false},
+		"the provider port is disabled":  {func(s plainSite) { s.disable(wire.RouterPort, neutronProvider) }, leak.PortDown, "broken PortDown", true},
+		"the BGP router is disabled":     {func(s plainSite) { s.disable(wire.Router, mainRouter) }, leak.RouterDown, "broken RouterDown", true},
 		"only the VM's port is disabled": {func(s plainSite) { s.disable(wire.SwitchPort, plainVM) }, leak.PortDown, "", true},
 		"the BGP router has no uplink": {func(s plainSite) {
 			s.removeChildren(mainRouter, "ports", wire.RouterPort, func(p wire.Row) bool { return strings.Contains(p.String("name"), "-to-bgp-lr-") })
@@ -115,8 +115,8 @@ func TestExplainAuditAndAdmissionAgree(t *testing.T) {
 		"a policy drops some clients'":                {func(s plainSite) { s.policy(s.router, "ip4.src != 10.0.0.0/8", "drop") }, leak.Blocked, "warning Blocked", true},
 		"a policy drops one VM's":                     {func(s plainSite) { s.policy(s.router, "ip4.dst == 10.1.0.21", "drop") }, leak.Blocked, "warning Blocked", true},
 		"a policy drops what may be another protocol": {func(s plainSite) { s.policy(s.router, "tcp.dst == 25", "drop") }, "", "", true},
-		"a policy sends replies to a VM": {
-			func(s plainSite) { s.policy(s.router, "ip4.src == 10.1.0.0/24", "reroute", "10.1.0.11") }, "", "warning ReplyRerouted", true,
+		"a policy sends replies to a VM, whose port security drops them": {
+			func(s plainSite) { s.policy(s.router, "ip4.src == 10.1.0.0/24", "reroute", "10.1.0.11") }, leak.Blocked, "warning ReplyRerouted", true,
 		},
 		"a second router has its router's name": {func(s plainSite) { s.cloud.Router(s.router) }, "", "warning Ambiguous", false},
 		"its route is wiped": {func(s plainSite) {

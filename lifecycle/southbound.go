@@ -10,7 +10,6 @@ import (
 
 	"github.com/ovnleak/ovnleak/internal/audit"
 	"github.com/ovnleak/ovnleak/internal/engine"
-	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
@@ -28,12 +27,12 @@ type SouthboundReport struct {
 }
 
 // AuditSouthbound finds what [Manager.Audit] cannot see, in the Southbound database sb:
-// [leak.NotAdvertised], [leak.StillAdvertised] and [leak.UplinkDown]. In [leak.External]
-// mode it checks only the uplinks. It reads every advertised route.
+// [leak.NotAdvertised], [leak.StillAdvertised], [leak.UplinkDown] and [leak.NotBound]. In
+// [leak.External] mode it checks no routes. Otherwise it reads every advertised route.
 //
 // ovn-northd may be a moment behind a change, so a route counts as wrong only if it stays
 // so for two seconds, or for half the time that ctx has left. The call then takes that long.
-// If the ledger cannot be read, it returns that error along with the uplinks' findings.
+// If the ledger cannot be read, it returns that error along with the other findings.
 func (m *Manager) AuditSouthbound(ctx context.Context, sb Transactor) (_ SouthboundReport, err error) {
 	c := m.begin("AuditSouthbound")
 	defer c.End(&err)
@@ -41,13 +40,13 @@ func (m *Manager) AuditSouthbound(ctx context.Context, sb Transactor) (_ Southbo
 	if err != nil {
 		return SouthboundReport{}, err
 	}
-	var findings finding.List
-	if base := state.Base(); base != nil && len(base.Uplinks) > 0 {
-		results, err := readSouthbound(ctx, sb, audit.UplinkQuery())
-		if err != nil {
-			return SouthboundReport{}, err
-		}
-		findings = audit.UplinkFindings(audit.Uplinks(c.Config().Router, base.Uplinks, results))
+	results, err := readSouthbound(ctx, sb, audit.UplinkQuery())
+	if err != nil {
+		return SouthboundReport{}, err
+	}
+	findings := audit.UnboundGateways(state, results)
+	if base := state.Base(); base != nil {
+		findings = append(findings, audit.UplinkFindings(audit.Uplinks(c.Config().Router, base.Uplinks, results))...)
 	}
 	var routes audit.Comparison
 	settings, err := state.Settings()

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ovnleak/ovnleak/internal/inventory"
-	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
 	"github.com/ovnleak/ovnleak/ovsclient"
@@ -86,7 +86,7 @@ ACLs are named and not judged. The exit code is 1 if a hop is broken.
 				defer sb.Close()
 				options.Southbound = sb
 			}
-			path, err := explain(ctx, s, args[0], options)
+			path, err := inventory.Explain(ctx, s.nb, s.manager, args[0], options)
 			if err != nil {
 				return err
 			}
@@ -105,17 +105,6 @@ ACLs are named and not judged. The exit code is 1 if a hop is broken.
 	return cmd
 }
 
-func explain(ctx context.Context, s session, ref string, options lifecycle.ExplainOptions) (leak.Path, error) {
-	if target, ok := wire.ParsePrefix(strings.TrimSpace(ref)); ok {
-		return s.manager.Explain(ctx, target, options)
-	}
-	inv, err := inventory.Read(ctx, s.nb, s.manager)
-	if err != nil {
-		return leak.Path{}, err
-	}
-	return inv.Explain(ctx, ref, options)
-}
-
 // narrate returns a line for each hop. The first that is broken has an arrow, and its remedy below it.
 func narrate(hops []explainedHop) (lines []string) {
 	first := slices.IndexFunc(hops, func(h explainedHop) bool { return h.Verdict == leak.HopBroken })
@@ -124,7 +113,7 @@ func narrate(hops []explainedHop) (lines []string) {
 		if i == first {
 			mark = "=>"
 		}
-		if h.Name != "" {
+		if h.Name != "" && !strings.Contains(detail, strconv.Quote(h.Name)) {
 			detail = h.Name + ": " + detail
 		}
 		lines = append(lines, fmt.Sprintf("%-2s %-4s %-7s %-13s %s", mark, h.way(), h.Verdict, h.Kind, detail))
@@ -142,9 +131,15 @@ func (a *app) concludePath(path leak.Path) error {
 	if !path.Works() {
 		return errors.New("the path is broken")
 	}
-	if slices.ContainsFunc(path.Hops, func(h leak.Hop) bool { return h.Verdict == leak.HopUnknown }) {
+	has := func(v leak.Verdict) bool {
+		return slices.ContainsFunc(path.Hops, func(h leak.Hop) bool { return h.Verdict == v })
+	}
+	switch {
+	case has(leak.HopUnknown):
 		fmt.Fprintln(a.stderr, "ovnleak: the path works, unless a hop that is unknown stops it")
-	} else {
+	case has(leak.HopWarning):
+		fmt.Fprintln(a.stderr, "ovnleak: the path works, but heed its warnings")
+	default:
 		fmt.Fprintln(a.stderr, "ovnleak: the path works")
 	}
 	return nil

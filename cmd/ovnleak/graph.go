@@ -21,7 +21,8 @@ named: chassis, BGP router, provider networks, tenants' routers and subnets. A
 dashed edge is one for which the rows show no way. It writes nothing.
 
 A leak has the colour of the worst that "ovnleak doctor" finds about it, and the
-BGP router that of the findings about no one subnet. Grey nodes are not judged.
+BGP router that of the findings about no one subnet. Grey nodes are not judged,
+and while the BGP router is red or purple, no leak is green.
 
   green   nothing, or only information
   yellow  warning

@@ -73,8 +73,8 @@ func routerFault(state *planner.State) error {
 	return state.Rows().BGPRouter().Fault()
 }
 
-// Findings returns what is wrong, or worth knowing, the worst first. They are complete
-// once details want nothing more.
+// Findings returns what is wrong, or worth knowing, the worst first. It may ask details for
+// more rows, and must then be called again once those are read.
 func (a Audit) Findings(details *walk.Details) []leak.Finding {
 	if a.repaired == nil {
 		return a.found.Sorted()

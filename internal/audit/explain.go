@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ovnleak/ovnleak/internal/finding"
 	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/internal/planner"
 	"github.com/ovnleak/ovnleak/internal/walk"
@@ -16,7 +17,8 @@ import (
 )
 
 // Explainer returns a function that gives the path to an address, or to a prefix that is part or all of a
-// leak. It walks the rows as they are, and is complete once the options' details want nothing more.
+// leak. It walks the rows as they are, and may ask the options' details for more,
+// after which it must be called again.
 func Explainer(state *planner.State, target netip.Prefix, options walk.Options, now time.Time) func() leak.Path {
 	l, leaked := state.Domain().Find(target)
 	if !leaked || !nb.Covers(l.CIDR, target) {
@@ -26,7 +28,7 @@ func Explainer(state *planner.State, target netip.Prefix, options walk.Options, 
 		if target.IsSingleIP() {
 			return walk.New(s.World(), options).Address(s.Record(l.SubnetID), target.Addr())
 		}
-		return walk.New(s.World(), options).Subnet(s.Record(l.SubnetID))
+		return walk.New(s.World(), options).Part(s.Record(l.SubnetID), target)
 	}
 	repaired := sync.OnceValue(func() *planner.State {
 		draft := state.Draft("", now)
@@ -50,7 +52,8 @@ func Explainer(state *planner.State, target netip.Prefix, options walk.Options, 
 		}
 		stays := func(h leak.Hop) bool { return h.Finding == path.Hops[first].Finding }
 		if _, kept := repaired().Domain().Lookup(l.SubnetID); kept && !slices.ContainsFunc(walkOn(repaired(), options).Hops, stays) {
-			path.Hops[first].Command = []string{"ovnleak", "repair"}
+			hop := &path.Hops[first]
+			hop.Finding.Message, hop.Command = hop.Detail+"; run a repair", []string{"ovnleak", "repair"}
 		}
 		return path
 	}
@@ -87,6 +90,11 @@ func hopOf(verdict leak.Verdict, name string, f leak.Finding) leak.Hop {
 
 // notLeaked returns the only hop of a target that no leak covers.
 func notLeaked(state *planner.State, target netip.Prefix) leak.Hop {
+	if _, damage := state.Leaks(); damage != nil { // the record that cannot be read may be its
+		var found finding.List
+		found.AddRefusal(leak.Broken, damage)
+		return hopOf(leak.HopBroken, found[0].SubnetID, found[0])
+	}
 	for _, r := range state.Suspended() {
 		if nb.Covers(r.Leak.CIDR, target) {
 			return hopOf(leak.HopBroken, r.Leak.SubnetID, planner.SuspendedFinding(r))

@@ -84,6 +84,8 @@ type shared struct {
 	cache atomic.Pointer[planner.State]
 	focus atomic.Pointer[focus]
 
+	detailReads atomic.Int64
+
 	following following
 	listeners listeners
 	keeper    keeper

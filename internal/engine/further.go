@@ -27,6 +27,9 @@ func WithDetails[T any](ctx context.Context, c *Call, sb live.Transactor, option
 		if len(options.Northbound.Wanted())+len(options.Southbound.Wanted()) == 0 {
 			return result, nil
 		}
+		if len(options.Northbound.Wanted()) > 0 {
+			c.detailReads.Add(1)
+		}
 		if err := cmp.Or(answer(ctx, options.Northbound, c.query), answer(ctx, options.Southbound, querySouthbound)); err != nil {
 			var none T
 			return none, err
@@ -47,3 +50,6 @@ func answer(ctx context.Context, details *walk.Details, query live.Querying) err
 
 // Focused reports whether states have only the rows around a few networks: see [Engine.Focus].
 func (e Engine) Focused() bool { return e.focus.Load() != nil }
+
+// DetailReads counts the walks' reads of Northbound rows that no live view follows.
+func (e Engine) DetailReads() int64 { return e.detailReads.Load() }

@@ -150,6 +150,8 @@ func (inv *Inventory) Status(ctx context.Context, ids ...string) ([]Status, erro
 		switch undecided := inv.undecided[s.ID]; {
 		case Embedded(c.Leak):
 			c.Refusal = nil
+		case c.Leaked && len(inv.state.Rows().Named(wire.Router, c.Leak.RouterID)) > 1:
+			c.Refusal = finding.About(s.ID, finding.Refusal(leak.ErrAmbiguous, "rename or delete all but one", "several logical routers are named %q", c.Leak.RouterID))
 		case inv.stray[s.ID] && isPlain(s):
 			c.Refusal = &leak.Error{
 				SubnetID: s.ID, Cause: leak.ErrNoRouter,
@@ -167,7 +169,7 @@ func (inv *Inventory) Status(ctx context.Context, ids ...string) ([]Status, erro
 		status.Network.ID, status.Origin = s.NetworkID, inv.state.Origin(s.ID)
 		routerID := cmp.Or(c.Leak.RouterID, c.Subnet.Router.ID)
 		status.Router = neutron.Router{ID: routerID, Name: inv.Cloud.Routers[routerID].Name}
-		if status.trouble = inv.trouble(walker, c); status.trouble.Code != "" && inv.focused {
+		if status.trouble = inv.trouble(walker, c); inv.focused && (status.trouble.Code != "" || walker.Unsure) {
 			return nil, engine.ErrOutOfFocus // a row that was not read may mend it
 		}
 		status.suspension = inv.suspended[s.ID]

@@ -159,8 +159,8 @@ func differs(a, b ledger.Record) bool {
 	return a.Leak != b.Leak || a.SwitchUUID != b.SwitchUUID || a.Handoff != b.Handoff
 }
 
-// likelyCause explains a change for which no cause was noted. What a caller says of a
-// subnet changes only on request, and the rest follows from the settings and the rows.
+// likelyCause explains a change for which no cause was noted. A leak's provider port and
+// delivery follow from the settings and the rows. Its other fields change only on request.
 func (w *ledgerWriter) likelyCause(before, after leak.Leak) Cause {
 	before.Provider, before.Handoff = after.Provider, after.Handoff
 	switch {

@@ -18,8 +18,8 @@ func (d *Draft) warnOfPaths(many bool) (broken bool) {
 		if !r.alive() || many && old.alive() && old.Record == r.Record {
 			continue
 		}
-		for _, hop := range walker.FromGateway(r.Record).Hops {
-			// Hosts other than Neutron may add interfaces and routes after the leak, and their tests may never.
+		for _, hop := range append(walker.Entrance(r.Record), walker.FromGateway(r.Record).Hops...) {
+			// A host other than Neutron may add a subnet's interface and routes after it leaks the subnet.
 			notYetMade := (hop.Finding.Code == leak.InterfaceMissing || hop.Finding.Code == leak.NoWayBack) && !nb.OnNeutronsSwitch(r.Leak)
 			if hop.Finding.Severity >= leak.Warning && !notYetMade {
 				d.warnings = append(d.warnings, hop.Finding)

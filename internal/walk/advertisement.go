@@ -33,7 +33,7 @@ func (j *journey) advertisement() trail {
 	case mode == leak.External:
 		return j.note(leak.HopOutside, "advertisement", j.leak.CIDR.String(), "your own BGP must announce it, with the next hop %v", j.leak.NextHop)
 	case !j.bgp.Enabled():
-		return nil // the next hop says so
+		return nil // the router's own hop reports that
 	case mode == leak.Prefixes:
 		return j.advertisedRoute()
 	case !j.forSubnet && len(j.holders(j.rows.Segment(j.sw), j.target.Addr())) == 0:

@@ -98,6 +98,7 @@ func (j *journey) among(values []string, addrs netip.Prefix) (t truth) {
 	j.readTarget = j.readTarget || isTarget
 	for _, value := range values {
 		var covers, overlaps bool
+		part := addrs.Addr() // which must stand for a set's members
 		if name, isSet := strings.CutPrefix(value, "$"); isSet {
 			set := j.addressSet(name)
 			if set.exists == maybe {
@@ -105,15 +106,16 @@ func (j *journey) among(values []string, addrs netip.Prefix) (t truth) {
 			}
 			covers, overlaps = set.ContainsPrefix(addrs), set.OverlapsPrefix(addrs)
 		} else if prefix, ok := parseAddresses(value); ok {
-			covers, overlaps = nb.Covers(prefix, addrs), prefix.Overlaps(addrs)
+			covers, overlaps, part = nb.Covers(prefix, addrs), prefix.Overlaps(addrs), prefix.Addr()
 			if prefix.Bits() == 0 && covers {
 				return yes
 			}
 		} else {
 			t = max(t, maybe)
 		}
-		t = max(t, truthOf(covers))
-		j.split = j.split || overlaps && !covers
+		if t = max(t, truthOf(covers)); overlaps && !covers {
+			j.splits = append(j.splits, part)
+		}
 	}
 	j.readClient = j.readClient || !isTarget
 	return t

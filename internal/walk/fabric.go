@@ -98,7 +98,8 @@ func (j *journey) fromFabric() (trail, nb.RouterPort) {
 	}
 }
 
-// wayOut is all that the BGP router's choice for a reply depends on, unless a row looks at its source.
+// wayOut is the key under which the walker remembers a reply's trail from the BGP router. Unless
+// a row looks at the reply's source, the trail depends on nothing else.
 type wayOut struct {
 	in  nb.RouterPort
 	is4 bool
@@ -136,7 +137,9 @@ func (j *journey) noWayOut() trail {
 	if len(j.findUplinks().all) == 0 && (len(j.bgp.Routes) == 0 || len(j.router(j.bgp.Router).lookup("", j.target, j.client)) > 0) {
 		f.kind, f.name, f.code = "uplink", "", leak.NoUplink
 		f.problem, f.remedy = "the BGP router has no uplink, so the replies that tenants send to it are dropped", "join a chassis"
-		f.command = []string{"ovnleak", "chassis", "join", "--help"}
+		if f.command = []string{"ovnleak", "chassis", "join", "--help"}; !j.rows.InBase(j.bgp.Row) {
+			f.remedy, f.command = "have whatever made the router give it a port on each chassis", nil
+		}
 		return j.drops(f)
 	}
 	f.code, f.remedy = leak.NoWayBack, "give its uplinks a peer of that family, or add the route"

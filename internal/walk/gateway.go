@@ -15,8 +15,9 @@ import (
 // This file has the step from the BGP router to the tenant's gateway. It differs from other
 // steps in that the ledger says who must answer. Anyone else would get another tenant's traffic.
 
-// ownRouter returns the leak's router. If the way to the subnet is cut, and the host's ID
-// names no row, that is the router which has the next hop and still a route to the subnet.
+// ownRouter returns the leak's router. A host's ID for it need not be a row's name, and then
+// the router is known by its way to the subnet. If that is cut further in, it is still the
+// router that has the next hop and a route towards the subnet.
 func (j *journey) ownRouter() nb.Router {
 	own := j.rows.TenantRouter(j.leak, j.sw)
 	if names := nb.RouterNames(j.leak); slices.Contains(names[:], own.Name()) || j.rows.Gateway(own, j.leak.NextHop).Row != nil {
@@ -75,11 +76,25 @@ func (j *journey) toGateway(out nb.RouterPort, hop netip.Addr) trail {
 		return j.gatewayLost()
 	}
 	t, gateway := j.cross(j.bgp.Router, sw, holders[0]), j.rows.Faces(holders[0].Port)
-	if out.Row == nil && j.rows.Localnet(sw).Row != nil {
-		t = j.fromPhysicalNetwork(holders[0])
+	if out.Row == nil {
+		t = j.fromOutside(holders[0])
 	}
 	t = t.then(func() trail { return j.answered(out, holders[0], hop) })
 	return t.then(func() trail { return j.atOwnGateway(out, gateway) }).then(func() trail { return j.deliver(out, holders[0]) })
+}
+
+// fromOutside takes the packet from a fabric that sends straight to the gateway onto the gateway's switch.
+func (j *journey) fromOutside(gateway nb.Occupant) trail {
+	if j.rows.Localnet(gateway.Switch).Row != nil {
+		return j.fromPhysicalNetwork(gateway)
+	}
+	if slices.ContainsFunc(j.rows.Ports(gateway.Switch), func(p nb.SwitchPort) bool { return p.Type() != "router" }) {
+		return j.note(leak.HopOutside, "switch", gateway.Switch.Name(), "it has no localnet port, so a workload on it must bring the traffic")
+	}
+	return j.drops(fault{
+		kind: "switch", name: gateway.Switch.Name(), code: leak.GatewayLost, remedy: "give it a localnet port",
+		problem: fmt.Sprintf("its gateway's switch %q has no way in from the fabric", gateway.Switch.Name()),
+	})
 }
 
 func (j *journey) atOwnGateway(out, gateway nb.RouterPort) trail {

@@ -15,7 +15,7 @@ func evaluateInbound(text, target string) (t truth, split bool) {
 	w := &Walker{rows: nb.Empty("bgp"), sets: map[string]addressSet{}}
 	j := &journey{Walker: w, target: netip.MustParsePrefix(target), client: netip.MustParsePrefix("198.18.0.1/32")}
 	in := nb.RouterPort{Row: nb.NewRow(wire.RouterPort, "uuid", nb.Columns{"name": nb.Set("gw")})}
-	return j.evaluate(parseMatch(text), in, nb.RouterPort{}), j.split
+	return j.evaluate(parseMatch(text), in, nb.RouterPort{}), len(j.splits) > 0
 }
 
 func TestMatchesMeanWhatTheyDoToOVN(t *testing.T) {

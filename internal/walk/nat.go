@@ -26,7 +26,7 @@ func (j *journey) translate(r *router, in nb.RouterPort) (t trail) {
 		}
 		switch floating := nat.Type() == "dnat_and_snat"; {
 		case floating && nat.Option("stateless") == "true" && !j.target.IsSingleIP():
-			j.split = true
+			j.splits = append(j.splits, nat.Logical().Addr())
 		case floating && nat.Option("stateless") == "true":
 			return j.drops(fault{
 				kind: "nat", name: nat.External().String(), code: leak.NoWayBack, severity: leak.Warning,
@@ -64,7 +64,7 @@ func (j *journey) translateDestination(r *router, in nb.RouterPort) trail {
 	case i < 0 || !translates:
 		return nil
 	case !j.target.IsSingleIP():
-		j.split = true
+		j.splits = append(j.splits, r.nats[i].External())
 		return nil
 	}
 	return j.blocked(fault{

@@ -59,10 +59,10 @@ func (j *journey) forward(r *router, in nb.RouterPort) trail {
 			return j.noRoute(r)
 		}
 		way := fork(routes, func(route route) trail { return j.follow(r, in, route) })
-		// A route that was not meant for the subnet has taken its traffic. If that ends
-		// badly, the cause is the route that is missing here.
-		meant := routes[0].kind != bySource && routes[0].prefix.Bits() > 0 && (!j.isBGP(r.Router) || routes[0].prefix.Bits() >= j.leak.CIDR.Bits())
-		if !j.reply && !meant && way.failed() {
+		// A default route, or the like, takes traffic for which the router has nothing better.
+		// If that ends badly, the fault to report is the route that is missing here.
+		specific := routes[0].kind != bySource && routes[0].prefix.Bits() > 0 && (!j.isBGP(r.Router) || routes[0].prefix.Bits() >= j.leak.CIDR.Bits())
+		if !j.reply && !specific && way.failed() {
 			return j.noRoute(r)
 		}
 		return way
@@ -86,9 +86,9 @@ func (j *journey) describe(r *router, in nb.RouterPort) string {
 func (j *journey) routesAt(r *router, in nb.RouterPort) []route {
 	if j.reply {
 		j.readTarget = j.readTarget || len(r.prefixes[bySource]) > 0
-		j.split = j.split || r.divides(bySource, j.target)
+		j.splits = append(j.splits, r.parts(bySource, j.target)...)
 	} else {
-		j.split = j.split || r.divides(byDestination, j.target) || r.divides(connected, j.target)
+		j.splits = slices.Concat(j.splits, r.parts(byDestination, j.target), r.parts(connected, j.target))
 	}
 	return r.lookup(in.Option("route_table"), j.source(), j.destination())
 }

@@ -176,9 +176,12 @@ func (r *router) lookup(table string, source, destination netip.Prefix) []route 
 	return nil
 }
 
-// divides reports whether a route of some kind is for only part of a prefix.
-func (r *router) divides(kind routeKind, whole netip.Prefix) bool {
+// parts returns the first address of each route of some kind that is for only part of a prefix.
+func (r *router) parts(kind routeKind, whole netip.Prefix) (addrs []netip.Addr) {
 	prefixes := r.prefixes[kind]
 	i, _ := slices.BinarySearchFunc(prefixes, whole, func(p, whole netip.Prefix) int { return cmp.Or(wire.ComparePrefixes(p, whole), -1) })
-	return i < len(prefixes) && whole.Contains(prefixes[i].Addr())
+	for ; i < len(prefixes) && whole.Contains(prefixes[i].Addr()); i++ {
+		addrs = append(addrs, prefixes[i].Addr())
+	}
+	return addrs
 }

@@ -24,7 +24,8 @@ func (t trail) then(rest func() trail) trail {
 	return slices.Concat(t, rest())
 }
 
-// withFindingsOf returns t, and after it the first hop of other trails for each code that t lacks.
+// withFindingsOf appends to t the hops of other trails whose findings are of a kind that t does
+// not have yet, one of each kind.
 func (t trail) withFindingsOf(others []trail) trail {
 	for _, hop := range slices.Concat(others...) {
 		if code := hop.Finding.Code; code != "" && !slices.ContainsFunc(t, func(h leak.Hop) bool { return h.Finding.Code == code }) {
@@ -110,6 +111,8 @@ func (j *journey) hop(verdict leak.Verdict, f fault) trail {
 func (j *journey) astray(r nb.Router, kind, name, format string, args ...any) trail {
 	f := fault{kind: kind, name: name, problem: fmt.Sprintf(format, args...)}
 	switch {
+	case !j.reply && j.isBGP(r):
+		f.code, f.remedy = leak.Misrouted, "run a repair, and correct the BGP router's other routes and policies"
 	case !j.reply:
 		f.code, f.remedy = leak.InterfaceMissing, "attach the subnet again or correct the routes, or stop leaking it"
 	case j.rerouted != "" && !j.isBGP(r):

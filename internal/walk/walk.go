@@ -12,9 +12,9 @@
 // not judged. e2e/judge holds the verdicts against ovn-trace.
 //
 // The packet has no protocol or ports, and comes from one address outside the cloud, the
-// client. It may go to a whole subnet at once. Such a walk ends at the subnet's switch, and
-// takes no notice of a row that singles out part of the subnet, except to report a "split".
-// After a split, each workload's address is walked too.
+// client. It may go to a whole subnet at once, and such a walk ends at the subnet's switch. A row
+// that applies to only part of the subnet, such as a route to one VM, "splits" it. The walk passes
+// such rows by, and afterwards each workload's address is walked on its own.
 package walk
 
 import (
@@ -55,6 +55,9 @@ type Walker struct {
 	sets      map[string]addressSet
 	uplinks   *uplinks
 	waysOut   map[wayOut]trail
+
+	// Unsure is set once a walk on a focused snapshot has needed the workloads' addresses, which that lacks.
+	Unsure bool
 }
 
 // New returns a walker.
@@ -85,8 +88,10 @@ type journey struct {
 	arrival  nb.RouterPort // the port that put the packet on the leak's switch
 	workload nb.SwitchPort // that got it
 
-	// What the rows have looked at so far.
-	split, discarded, readTarget, readClient bool
+	splits    []netip.Addr // an address from each part of the target that a row has singled out
+	discarded bool         // a route has discarded the packet
+
+	readTarget, readClient bool // some row's decision has depended on that address
 }
 
 // maxVisits bounds a trip whose branches multiply.
@@ -114,18 +119,21 @@ func (w *Walker) Address(r ledger.Record, addr netip.Addr) leak.Path {
 
 // Subnet returns the path to a leak's subnet. If the rows single out some of its addresses,
 // it also has a hop for each other kind of finding that those meet.
-func (w *Walker) Subnet(r ledger.Record) leak.Path {
-	j := w.journey(r, r.Leak.CIDR)
+func (w *Walker) Subnet(r ledger.Record) leak.Path { return w.Part(r, r.Leak.CIDR) }
+
+// Part is [Walker.Subnet] for a prefix within the subnet.
+func (w *Walker) Part(r ledger.Record, target netip.Prefix) leak.Path {
+	j := w.journey(r, target)
 	j.forSubnet = true
 	preamble, trip := j.preamble(), j.tripToSubnet()
 	if !trip.failed() || j.reply || w.Narrate || j.own.Row == nil {
 		return j.path(preamble, trip)
 	}
-	// An audit also wants the fault that would be next, behind the gateway.
+	// The packet may not have got as far as the tenant's router. An audit reports that router's faults anyway.
 	if !j.own.Enabled() {
 		return j.path(preamble, trip, j.routerDown(j.own))
 	}
-	if behind := j.forward(j.router(j.own), j.gateway()); !j.split {
+	if behind := j.forward(j.router(j.own), j.gateway()); len(j.splits) == 0 {
 		trip = trip.withFindingsOf([]trail{behind})
 	}
 	return j.path(preamble, trip)
@@ -139,6 +147,34 @@ func (w *Walker) FromGateway(r ledger.Record) leak.Path {
 		return j.path(j.routedPrefix())
 	}
 	return j.path(j.routedPrefix(), j.tripToSubnet())
+}
+
+// Entrance returns the hops of the BGP router that are disabled, and would stop a leak's traffic
+// on its way in or out. Unlike a walk, it does not need the leak's own rows.
+func (w *Walker) Entrance(r ledger.Record) []leak.Hop {
+	j, provider := &journey{Walker: w, leak: r.Leak}, w.bgp.Port(r.Leak.Provider)
+	if w.world.Settings.Advertise == leak.External {
+		return nil
+	}
+	if !w.bgp.Enabled() {
+		return j.routerDown(w.bgp.Router)
+	}
+	for _, port := range []*nb.Row{provider.Row, w.rows.Peer(provider).Row, w.rows.Localnet(w.rows.SwitchOf(provider)).Row} {
+		if !port.Enabled() {
+			return j.disabled(port, w.bgp.Router)
+		}
+	}
+	var disabled trail
+	for _, port := range w.bgp.Ports {
+		if len(w.rows.Chassis(port)) == 0 {
+			continue
+		}
+		if port.Enabled() {
+			return nil
+		}
+		disabled = j.disabled(port.Row, w.bgp.Router)
+	}
+	return disabled
 }
 
 func (j *journey) path(parts ...trail) leak.Path {
@@ -156,12 +192,17 @@ func (j *journey) roundTrip() trail {
 
 func (j *journey) tripToSubnet() trail {
 	whole := j.roundTrip()
-	if !j.split {
+	if len(j.splits) == 0 {
 		return whole
 	}
+	j.Unsure = j.Unsure || j.Focused
 	samples := j.addressesOnSwitch(func(p nb.SwitchPort) bool { return p.Type() != "router" && p.Type() != "localport" })
 	if len(samples) == 0 && j.discarded { // a router may discard its subnet, and route to each workload
 		samples = j.addressesOnSwitch(func(p nb.SwitchPort) bool { return p.Type() == "router" })
+	}
+	inUse := len(samples) > 0
+	if !inUse && j.rows.RoutedTo(j.sw, j.leak.CIDR).IsValid() { // no row shows which of its addresses are
+		samples = slices.Compact(slices.SortedFunc(slices.Values(j.splits), netip.Addr.Compare))
 	}
 	var working, failing []trail
 	for _, addr := range samples {
@@ -173,25 +214,27 @@ func (j *journey) tripToSubnet() trail {
 			working = append(working, t)
 		}
 	}
-	if whole.failed() {
-		if len(working) == 0 {
-			return whole
-		}
+	switch {
+	case whole.failed() && len(working) == 0:
+		return whole
+	case inUse && len(working) == 0:
+		return failing[0]
+	case whole.failed():
 		whole = working[0]
 	}
 	for _, t := range failing {
 		t = slices.Clone(t)
-		t[len(t)-1] = weakened(t[len(t)-1], fmt.Sprintf("for %d of its %d addresses, ", len(failing), len(samples)))
+		t[len(t)-1] = weakened(t[len(t)-1], fmt.Sprintf("for %d of %d addresses tried, ", len(failing), len(samples)))
 		working = append(working, t)
 	}
 	return whole.withFindingsOf(working)
 }
 
-// addressesOnSwitch returns the subnet's addresses that some of its switch's ports have.
+// addressesOnSwitch returns the target's addresses that some of its switch's ports have.
 func (j *journey) addressesOnSwitch(wanted func(nb.SwitchPort) bool) (addrs []netip.Addr) {
 	for _, p := range j.rows.Ports(j.sw) {
 		if wanted(p) {
-			addrs = append(addrs, slices.DeleteFunc(j.rows.Addresses(p), func(a netip.Addr) bool { return !j.leak.CIDR.Contains(a) })...)
+			addrs = append(addrs, slices.DeleteFunc(j.rows.Addresses(p), func(a netip.Addr) bool { return !j.target.Contains(a) })...)
 		}
 	}
 	return slices.Compact(slices.SortedFunc(slices.Values(addrs), netip.Addr.Compare))

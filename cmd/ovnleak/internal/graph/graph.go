@@ -67,6 +67,13 @@ func Draw(state *planner.State, findings []leak.Finding, subnetIDs ...string) *G
 		}
 		n.judged, n.findings = true, append(n.findings, f)
 	}
+	if slices.ContainsFunc(d.bgp.findings, func(f leak.Finding) bool { return f.Severity >= leak.Broken }) {
+		for k, n := range d.byKey { // no leak is known to be healthy
+			if k.shape == leakShape && !slices.ContainsFunc(n.findings, func(f leak.Finding) bool { return f.Severity > leak.Info }) {
+				n.judged = false
+			}
+		}
+	}
 	for _, id := range subnetIDs {
 		if d.byKey[key{leakShape, id}] == nil {
 			d.node(leakShape, id, id, "not leaked")

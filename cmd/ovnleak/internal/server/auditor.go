@@ -36,11 +36,14 @@ const (
 	minRest    = time.Second
 	maxRest    = time.Minute
 
+	// pollInterval is for an audit that has read an address set, which the live view leaves out.
+	pollInterval = 15 * time.Second
+
 	retryAfter   = 2 * time.Second
 	auditTimeout = 2 * time.Minute
 )
 
-// An auditor repeats one database's audit whenever rows change, and never otherwise.
+// An auditor repeats one database's audit whenever rows change.
 // Each database has its own, so that the loss of one hides no finding of the other.
 type auditor struct {
 	database  string
@@ -54,9 +57,10 @@ type auditor struct {
 
 // outcome is what one audit gave.
 type outcome struct {
-	findings []leak.Finding
-	work     time.Duration   // what it cost, leaving out idle waits
-	outdated <-chan struct{} // closed once the Northbound rows differ from those that it saw
+	findings  []leak.Finding
+	work      time.Duration   // what it cost, leaving out idle waits
+	outdated  <-chan struct{} // closed once the Northbound rows differ from those that it saw
+	unwatched bool            // it also depends on rows whose changes nothing signals
 }
 
 func northboundAuditor(m *lifecycle.Manager, nb *ovsclient.Conn) *auditor {
@@ -64,10 +68,10 @@ func northboundAuditor(m *lifecycle.Manager, nb *ovsclient.Conn) *auditor {
 		if _, err := engine.Of(m).State(ctx); err != nil { // waiting for the view to load is not the audit's work
 			return o, err
 		}
-		started := time.Now()
+		started, reads := time.Now(), engine.Of(m).DetailReads()
 		o.outdated = engine.Of(m).NextChange()
 		o.findings, err = m.Audit(ctx)
-		o.work = time.Since(started)
+		o.work, o.unwatched = time.Since(started), engine.Of(m).DetailReads() > reads
 		return o, err
 	}}
 }
@@ -80,7 +84,7 @@ func southboundAuditor(ctx context.Context, m *lifecycle.Manager, sb *ovsclient.
 		// The call's own duration would include the grace that it gives northd.
 		timed, outdated := &timedDatabase{db: sb}, engine.Of(m).NextChange()
 		report, err := m.AuditSouthbound(ctx, timed)
-		return outcome{report.Findings, timed.spent, outdated}, err
+		return outcome{findings: report.Findings, work: timed.spent, outdated: outdated}, err
 	}}
 }
 
@@ -137,7 +141,12 @@ func (a *auditor) run(ctx context.Context, board *board, log *slog.Logger) {
 		a.succeeded.Store(true)
 		a.behind.Store(nil)
 		lastErr, rested = "", time.Now().Add(min(max(restFactor*o.work, minRest), maxRest))
+		var poll <-chan time.Time
+		if o.unwatched {
+			poll = time.After(pollInterval)
+		}
 		select {
+		case <-poll:
 		case <-o.outdated:
 		case <-a.wake:
 		case <-ctx.Done():

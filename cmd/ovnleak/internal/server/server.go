@@ -87,7 +87,7 @@ func Run(ctx context.Context, cfg Config) error {
 	defer engine.Of(manager).Follow(live.VMAddresses)() // from the first request, and until the last
 	var sb *ovsclient.Conn
 	if cfg.Southbound.Address != "" {
-		cfg.Southbound.Reconnect, cfg.Southbound.Logger = true, log.With("database", southbound)
+		cfg.Southbound.Reconnect, cfg.Southbound.Logger = true, log
 		if sb, err = ovsclient.Dial(ctx, cfg.Southbound); err != nil {
 			return fmt.Errorf("--sb: %w", err)
 		}
