@@ -12,7 +12,7 @@ import (
 // This file has the two ends of a path: the fabric's way into the BGP router, and back out.
 
 // uplinks are the ports by which the fabric reaches the BGP router: those that others have
-// bound to chassis, or that a default route leaves by.
+// bound to chassis, or failing those, any that a default route leaves by.
 type uplinks struct {
 	all, usable []nb.RouterPort
 	fault       trail // of the first that is not usable
@@ -29,12 +29,11 @@ func (j *journey) findUplinks() *uplinks {
 		}
 	}
 	j.uplinks = new(uplinks)
-	// The bound ones come first, since a default route may also lead to a provider network.
-	bound := func(port nb.RouterPort) bool { return len(j.rows.Chassis(port)) > 0 }
-	for _, port := range slices.Concat(
-		slices.DeleteFunc(slices.Clone(j.bgp.Ports), func(p nb.RouterPort) bool { return !bound(p) }),
-		slices.DeleteFunc(slices.Clone(j.bgp.Ports), func(p nb.RouterPort) bool { return bound(p) || !exits[p] }),
-	) {
+	ports := slices.DeleteFunc(slices.Clone(j.bgp.Ports), func(p nb.RouterPort) bool { return len(j.rows.Chassis(p)) == 0 })
+	if len(ports) == 0 {
+		ports = slices.DeleteFunc(slices.Clone(j.bgp.Ports), func(p nb.RouterPort) bool { return !exits[p] })
+	}
+	for _, port := range ports {
 		j.uplinks.all = append(j.uplinks.all, port)
 		if t := j.checkUplink(port); !t.failed() {
 			j.uplinks.usable = append(j.uplinks.usable, port)

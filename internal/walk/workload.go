@@ -66,7 +66,9 @@ func (j *journey) throughWorkload(out nb.RouterPort, port nb.SwitchPort) trail {
 		f.remedy = "check that they reach the fabric from there with their own source, or add a policy of higher priority that allows them"
 	case onSwitch && j.rows.RoutedTo(j.sw, j.leak.CIDR).IsValid():
 		j.arrival = out
-		return j.atWorkload(port, "is where the prefix is routed to")
+		return j.atWorkload(port, "is where the prefix is routed to").then(func() trail {
+			return j.note(leak.HopOutside, "port", port.Name(), "OVN does not know the address, so this workload must take it or forward it")
+		})
 	case onSwitch && j.target.IsSingleIP() && slices.Contains(j.rows.Addresses(port), j.target.Addr()):
 		j.arrival = out
 		return j.atWorkload(port, "has the address")
