@@ -57,6 +57,8 @@ func addDaemonFlags(cmd *cobra.Command) *daemonFlags {
 
 // run makes the speaker, and calls work until ctx ends.
 func (f *daemonFlags) run(ctx context.Context, a *app, evpn bool, work func(context.Context, daemon) error) (err error) {
+	_, stop := catchHangups()
+	defer stop()
 	config := f.config
 	for i, text := range f.peers {
 		peer, err := parsePeer(text)

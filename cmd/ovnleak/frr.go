@@ -122,6 +122,8 @@ func (a *app) printFRR(ctx context.Context, source frr.Source, render func(conte
 }
 
 func (a *app) watchFRR(ctx context.Context, cfg frr.WatchConfig, logs logFlags) (err error) {
+	_, stop := catchHangups()
+	defer stop()
 	if cfg.Logger, err = logs.logger(a); err != nil {
 		return err
 	}

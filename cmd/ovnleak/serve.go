@@ -48,18 +48,22 @@ If the ledger vanishes, it admits nothing and is not ready until it has put the
 settings and leaks back: from memory, or after a restart from --state-file.
 
 It starts without the database, and reconnects by itself. --timeout limits each
-request. The token and --tls-cert are read once, at the start. SIGTERM gives
-the requests under way ten seconds to finish, and leaves the leaks in place.`,
+request. SIGHUP reads the token and the certificates again; if a new file is bad,
+the old one stays in use. SIGTERM gives the requests under way ten seconds to
+finish, and leaves the leaks in place.`,
 		Example: `  (umask 077; openssl rand -hex 32 > token)
   ovnleak serve --token-file token &
   curl -X PUT -H "X-Auth-Token: $(cat token)" -d '{"subnet": {"leak_routes": true}}' \
     http://127.0.0.1:9698/v2.0/subnets/$SUBNET_ID`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			hangups, stop := catchHangups()
+			defer stop()
 			config, err := flags.config(a)
 			if err != nil {
 				return &usageError{err}
 			}
+			config.Hangups = hangups
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(30) // the heap is mostly the live view, which the default would double
 			}
@@ -79,13 +83,13 @@ the requests under way ten seconds to finish, and leaves the leaks in place.`,
 }
 
 func (f serveFlags) config(a *app) (c server.Config, err error) {
-	if c.Listen, err = server.NewEndpoint(f.listen, f.tlsCert, f.tlsKey, f.allowPlain); err != nil {
+	if c.Listen, err = server.NewEndpoint(f.listen, f.tlsCert, f.tlsKey, f.allowPlain, &c.Reloads); err != nil {
 		return c, err
 	}
 	if f.tokenFile == "" {
 		return c, usagef("the API needs a token: pass --token-file FILE")
 	}
-	if c.Token, err = server.ReadToken(f.tokenFile); err != nil {
+	if c.Token, err = server.Load(&c.Reloads, func() (string, error) { return server.ReadToken(f.tokenFile) }); err != nil {
 		return c, err
 	}
 	if c.Logger, err = f.logger(a); err != nil {

@@ -25,7 +25,7 @@ func newAPI(cfg Config, m *lifecycle.Manager) (http.Handler, error) {
 				return cfg.Advise(ctx, nb, m, resolver.Explain(ctx, id, err))
 			},
 		},
-		Authorize: restapi.AdminToken(cfg.Token),
+		Authorize: func(r *http.Request) error { return restapi.AdminToken(cfg.Token())(r) },
 		Logger:    cfg.Logger,
 		Describe: func(ctx context.Context, ids []string) (map[string]restapi.Details, error) {
 			cloud, err := neutron.Read(ctx, engine.Of(m).Held(ids))

@@ -28,14 +28,14 @@ type running string
 
 func start(t *testing.T, nb, sb string) running {
 	address := lab.FreePort(t, netip.MustParseAddr("127.0.0.1")).String()
-	endpoint, err := NewEndpoint(address, "", "", false)
+	endpoint, err := NewEndpoint(address, "", "", false, new(Reloads))
 	require.NoError(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	done := make(chan error, 1)
 	go func() {
 		done <- Run(ctx, Config{
 			Northbound: ovsclient.Options{Address: nb}, Southbound: ovsclient.Options{Address: sb, Database: ovsclient.Southbound},
-			Listen: endpoint, Token: "s3cret", Logger: slog.New(slog.DiscardHandler),
+			Listen: endpoint, Token: func() string { return "s3cret" }, Logger: slog.New(slog.DiscardHandler),
 		})
 	}()
 	t.Cleanup(func() {

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"sync"
 	"time"
 
@@ -30,17 +31,22 @@ const (
 	maxHeader     = 64 << 10
 )
 
-// Config is what to serve. Every field is required, but for Southbound, Timeout and StateFile.
+// Config is what to serve. Every field is required, but for Southbound, Timeout, StateFile,
+// Reloads and Hangups.
 type Config struct {
 	Northbound ovsclient.Options
 	Southbound ovsclient.Options // without an address, only the Northbound database is audited
 	Manager    lifecycle.Config
 	Listen     Endpoint
-	Token      string
+	Token      func() string // the administrator's token as it is now; see [Load]
 	Timeout    time.Duration // for the work of one request; zero is no limit
 	Logger     *slog.Logger
 	StateFile  string // see [Config.LoadStateFile]
 	saved      *engine.Kept
+
+	// Reloads are run whenever Hangups delivers a signal.
+	Reloads Reloads
+	Hangups <-chan os.Signal
 
 	// Advise adds to a refusal the command that lifts it, and returns any other
 	// error as it is.
@@ -123,6 +129,7 @@ func Run(ctx context.Context, cfg Config) error {
 	})
 	following.Go(func() { _ = follower.Run(followCtx) }) // it returns only that context's error
 	following.Go(func() { health.probe(followCtx, nb) })
+	following.Go(func() { cfg.reloadOnHangup(followCtx) })
 	auditors := []*auditor{northboundAuditor(manager, nb)}
 	if sb != nil {
 		auditors = append(auditors, southboundAuditor(followCtx, manager, sb, cfg.Southbound.Logger))

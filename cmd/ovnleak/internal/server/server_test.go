@@ -71,18 +71,18 @@ func TestPlainHTTPBeyondLoopbackMustBeAskedFor(t *testing.T) {
 		"127.0.0.1:0": true, "127.1.2.3:80": true, "[::1]:0": true,
 		":0": false, "0.0.0.0:0": false, "[::]:0": false, "192.0.2.1:80": false,
 	} {
-		if _, err := NewEndpoint(address, "", "", false); loopback {
+		if _, err := NewEndpoint(address, "", "", false, new(Reloads)); loopback {
 			assert.NoError(t, err)
 		} else {
 			assert.ErrorContains(t, err, "--allow-plain-http", address)
 		}
-		_, err := NewEndpoint(address, "", "", true)
+		_, err := NewEndpoint(address, "", "", true, new(Reloads))
 		assert.NoError(t, err)
-		_, err = NewEndpoint(address, cert, key, false)
+		_, err = NewEndpoint(address, cert, key, false, new(Reloads))
 		assert.NoError(t, err)
 	}
 	for _, address := range []string{"", "9698", "127.0.0.1", "127.0.0.1:65536"} {
-		_, err := NewEndpoint(address, "", "", true)
+		_, err := NewEndpoint(address, "", "", true, new(Reloads))
 		assert.ErrorContains(t, err, "write HOST:PORT", address)
 	}
 }
@@ -109,7 +109,7 @@ func TestReadinessFollowsTheConnectionAndTheLatestPass(t *testing.T) {
 
 func TestHTTPSOnAChosenPortWithNoDatabase(t *testing.T) {
 	cert, key, client := certificate(t)
-	endpoint, err := NewEndpoint("127.0.0.1:0", cert, key, false)
+	endpoint, err := NewEndpoint("127.0.0.1:0", cert, key, false, new(Reloads))
 	require.NoError(t, err)
 	logs, logger := io.Pipe()
 	ctx, stop := context.WithCancel(t.Context())
@@ -119,7 +119,7 @@ func TestHTTPSOnAChosenPortWithNoDatabase(t *testing.T) {
 		defer logger.Close()
 		done <- Run(ctx, Config{
 			Northbound: ovsclient.Options{Address: "unix:" + filepath.Join(lab.SocketDir(t), "gone.sock"), Database: ovsclient.Northbound},
-			Listen:     endpoint, Token: "s3cret", Timeout: time.Millisecond, Logger: slog.New(slog.NewJSONHandler(logger, nil)),
+			Listen:     endpoint, Token: func() string { return "s3cret" }, Timeout: time.Millisecond, Logger: slog.New(slog.NewJSONHandler(logger, nil)),
 		})
 	}()
 	var line struct{ URL string }
