@@ -1,0 +1,49 @@
+package restapi
+
+import (
+	"encoding/json"
+	"maps"
+	"net/url"
+	"strings"
+)
+
+// pageLink leads to another page of a list. The proxy edits Neutron's, and never follows one.
+type pageLink struct {
+	Rel  string `json:"rel"`
+	Href string `json:"href"`
+}
+
+func (a answer) links() (links []pageLink) {
+	_ = json.Unmarshal(a.body["subnets_links"], &links) // there may be none
+	return links
+}
+
+func (l pageLink) params() url.Values {
+	_, query, _ := strings.Cut(l.Href, "?")
+	params, _ := url.ParseQuery(query)
+	return params
+}
+
+// withQuery returns the link's URL with the client's own parameters, but for those that choose the page.
+func (l pageLink) withQuery(asked, paging url.Values) string {
+	params := maps.Clone(asked)
+	for _, name := range []string{"limit", "marker", "page_reverse"} {
+		if params[name] = paging[name]; !paging.Has(name) {
+			delete(params, name)
+		}
+	}
+	base, _, _ := strings.Cut(l.Href, "?")
+	return base + "?" + params.Encode()
+}
+
+// linksAround returns the links of a page, at the address of one of Neutron's. As there, a page
+// that is not full has no link onward.
+func linksAround(page []members, model pageLink, asked url.Values, reverse, full bool) (links []pageLink) {
+	if full || reverse {
+		links = append(links, pageLink{"next", model.withQuery(asked, url.Values{"limit": asked["limit"], "marker": {page[len(page)-1].text("id")}})})
+	}
+	if full || !reverse {
+		links = append(links, pageLink{"previous", model.withQuery(asked, url.Values{"limit": asked["limit"], "marker": {page[0].text("id")}, "page_reverse": {"True"}})})
+	}
+	return links
+}
