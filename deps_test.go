@@ -18,6 +18,8 @@ const (
 	gobgp  = "github.com/osrg/gobgp/v4"
 	netipx = "go4.org/netipx"
 
+	gophercloud = "github.com/gophercloud/gophercloud/v2"
+
 	wire     = module + "internal/wire"
 	pace     = module + "internal/pace"
 	ledger   = module + "internal/ledger"
@@ -62,7 +64,7 @@ var optional = map[string][]string{
 	"neutron": {module + "leak", module + "lifecycle", ovsdb, wire, pace, ledger, finding, nb, planner, discover, live, engine},
 	"evpn":    {ovsdb, wire},
 	"speaker": {module + "evpn", module + "neutron", module + "lifecycle", wire, pace, nb, live, gobgp},
-	"restapi": {module + "leak", module + "lifecycle"},
+	"restapi": {gophercloud, gophercloud + "/openstack/identity/v3/tokens", module + "leak", module + "lifecycle"},
 
 	"ovnfake/nbserver": {module + "ovnfake", ovsdb, ovsdb + "/serverdb"},
 

@@ -15,16 +15,29 @@ import (
 	"github.com/ovnleak/ovnleak/restapi"
 )
 
-func newAPI(cfg Config, m *lifecycle.Manager) (http.Handler, error) {
+// newAPI returns the proxy for Neutron, or else the API on its own.
+func newAPI(ctx context.Context, cfg Config, m *lifecycle.Manager) (http.Handler, error) {
+	if cfg.OpenStack != nil {
+		return newProxy(ctx, cfg, newStore(cfg, m), newStore(cfg, m.DryRun()))
+	}
+	api, err := newOwnAPI(cfg, m)
+	return limit(cfg.Timeout, api), err
+}
+
+func newStore(cfg Config, m *lifecycle.Manager) restapi.Store {
 	nb := engine.Of(m).Held(nil)
 	resolver := inventory.NewResolver(nb, m)
-	return restapi.New(restapi.Config{
-		Store: advisingStore{
-			restapi.ManagerStore(m, resolver), m,
-			func(ctx context.Context, id string, err error) error {
-				return cfg.Advise(ctx, nb, m, resolver.Explain(ctx, id, err))
-			},
+	return advisingStore{
+		restapi.ManagerStore(m, resolver), m,
+		func(ctx context.Context, id string, err error) error {
+			return cfg.Advise(ctx, nb, m, resolver.Explain(ctx, id, err))
 		},
+	}
+}
+
+func newOwnAPI(cfg Config, m *lifecycle.Manager) (http.Handler, error) {
+	return restapi.New(restapi.Config{
+		Store:     newStore(cfg, m),
 		Authorize: func(r *http.Request) error { return restapi.AdminToken(cfg.Token())(r) },
 		Logger:    cfg.Logger,
 		Describe: func(ctx context.Context, ids []string) (map[string]restapi.Details, error) {
@@ -91,3 +104,6 @@ func (r *statusRecorder) WriteHeader(status int) {
 	r.status = status
 	r.ResponseWriter.WriteHeader(status)
 }
+
+// Unwrap lets the proxy flush what it streams.
+func (r *statusRecorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }

@@ -39,6 +39,7 @@ type Config struct {
 	Manager    lifecycle.Config
 	Listen     Endpoint
 	Token      func() string // the administrator's token as it is now; see [Load]
+	OpenStack  *OpenStack    // if set, the server is a proxy for it, and needs no Token
 	Timeout    time.Duration // for the work of one request; zero is no limit
 	Logger     *slog.Logger
 	StateFile  string // see [Config.LoadStateFile]
@@ -99,12 +100,12 @@ func Run(ctx context.Context, cfg Config) error {
 		}
 		defer sb.Close()
 	}
-	api, err := newAPI(cfg, manager)
+	api, err := newAPI(ctx, cfg, manager)
 	if err != nil {
 		return err
 	}
 	mux := http.NewServeMux()
-	mux.Handle("/", metrics.instrument(limit(cfg.Timeout, logRequests(log, api))))
+	mux.Handle("/", metrics.instrument(logRequests(log, api)))
 	mux.HandleFunc("GET /healthz", serveLive)
 	mux.HandleFunc("GET /readyz", health.serveReady)
 	mux.Handle("GET /metrics", metrics.handler())
@@ -154,7 +155,7 @@ func serve(ctx context.Context, cfg Config, listener net.Listener, handler http.
 		ErrorLog:          slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn),
 	}
 	defer srv.Close()
-	if cfg.Timeout > 0 {
+	if cfg.Timeout > 0 && cfg.OpenStack == nil { // Neutron may take as long as it likes
 		srv.WriteTimeout = cfg.Timeout + writeTimeout
 	}
 	scheme, accept := "http", srv.Serve
