@@ -90,7 +90,9 @@ func pickingOf(params url.Values) picking {
 // trim takes away what the client did not ask for.
 func (k picking) trim(subnets ...members) {
 	for _, s := range subnets {
-		maps.DeleteFunc(s, func(name string, _ json.RawMessage) bool { return name == "id" && !k.id || name == leakRoutes && !k.attribute })
+		maps.DeleteFunc(s, func(name string, _ json.RawMessage) bool {
+			return name == "id" && !k.id || name == leakRoutes && !k.attribute
+		})
 	}
 }
 

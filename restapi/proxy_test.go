@@ -1,0 +1,215 @@
+package restapi_test
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ovnleak/ovnleak/leak"
+	"github.com/ovnleak/ovnleak/restapi"
+)
+
+func TestOnlyTheRoleSetsTheAttributeAndNeutronDecidesWhoSeesIt(t *testing.T) {
+	r := newProxyRig(t)
+	refused(t, r.as("owner", http.MethodPut, web, on), http.StatusForbidden, "PolicyNotAuthorized")
+	assert.Equal(t, http.StatusNotFound, r.as("stranger", http.MethodPut, web, on).Code)
+	assert.Equal(t, http.StatusUnauthorized, r.as("nobody", http.MethodPut, web, on).Code)
+	require.False(t, r.webIsLeaked(t))
+
+	w := r.as("admin", http.MethodPut, web+".json", on)
+	assert.JSONEq(t, `{"subnet": {"id": "web", "name": "old", "cidr": "x", "revision_number": 7, "leak_routes": true}}`, w.Body.String())
+	assert.Equal(t, "req-neutron", w.Header().Get("X-Openstack-Request-Id"))
+	history, err := r.manager.History(t.Context(), "web")
+	require.NoError(t, err)
+	assert.Equal(t, "admin@ops", history[0].Actor)
+
+	asked := r.neutron.keystoneAsked
+	assert.JSONEq(t, `{"subnet": {"leak_routes": true}}`, r.get(web+"?fields=leak_routes"))
+	assert.JSONEq(t, `{"subnet": {"name": "old"}}`, r.get(web+"?fields=name"))
+	assert.Contains(t, r.as("owner", http.MethodPut, web, `{"subnet": {"name": "new"}}`).Body.String(), `"leak_routes":true,"name":"new"`)
+	assert.Equal(t, http.StatusNotFound, r.as("stranger", http.MethodGet, web, "").Code)
+	assert.Equal(t, asked, r.neutron.keystoneAsked, "only setting it needs Keystone")
+	assert.NotContains(t, r.log.String(), "-token")
+}
+
+func TestAnotherRoleCanBeNamed(t *testing.T) {
+	r := newProxyRig(t, func(c *restapi.ProxyConfig) { c.Role = "member" })
+	assert.Equal(t, http.StatusForbidden, r.as("admin", http.MethodPut, web, on).Code)
+	assert.Equal(t, http.StatusOK, r.as("owner", http.MethodPut, web, on).Code)
+}
+
+func TestWithoutKeystonesWordNothingIsSet(t *testing.T) {
+	for keystone, want := range map[int]int{500: 503, 404: 503, 307: 503, 200: 503, 401: 401} {
+		r := newProxyRig(t)
+		r.neutron.keystoneStatus = keystone
+		r.neutron.other = func(http.ResponseWriter, *http.Request) { t.Error("the token followed a redirect") }
+		w := r.as("admin", http.MethodPut, web, on)
+		assert.Equal(t, want, w.Code, keystone)
+		assert.False(t, r.webIsLeaked(t))
+		assert.NotContains(t, w.Body.String()+r.log.String(), "admin-token")
+	}
+}
+
+func TestAnUpdateChangesAllOrNothing(t *testing.T) {
+	r := newProxyRig(t)
+	put := func(id, attributes string, headers ...string) *httptest.ResponseRecorder {
+		return r.as("admin", http.MethodPut, "/v2.0/subnets/"+id, `{"subnet": {`+attributes+`}}`, headers...)
+	}
+	assert.Equal(t, "Neutron refuses cidr\n", put("web", `"leak_routes": true, "cidr": "y"`).Body.String())
+	refused(t, put("web", `"leak_routes": true`, "If-Match", "revision_number=6"), http.StatusPreconditionFailed, "RevisionNumberConstraintFailed")
+	refused(t, put("web", `"leak_routes": "perhaps", "name": "new"`), http.StatusBadRequest, "InvalidInput")
+	refused(t, put("bare", `"leak_routes": true, "name": "new"`), http.StatusBadRequest, "LeakRoutesNoRouter")
+	assert.False(t, r.webIsLeaked(t))
+
+	assert.Contains(t, put("web", `"leak_routes": "yes", "name": "new"`, "If-Match", "revision_number=7").Body.String(), `"leak_routes":true,"name":"new"`)
+	refused(t, put("wide", `"leak_routes": true, "name": "new"`), http.StatusConflict, "LeakRoutesOverlap")
+	assert.Contains(t, put("bare", `"leak_routes": false`).Body.String(), `"leak_routes":false,"name":"old"`)
+	assert.Contains(t, r.get("/v2.0/subnets/wide"), `"leak_routes":false,"name":"old"`)
+}
+
+// awayStore is a store whose database is down.
+type awayStore struct{ restapi.Store }
+
+var errAway = errors.New("the database is away")
+
+func (awayStore) Leaked(context.Context, string) (bool, error) { return false, errAway }
+func (awayStore) LeakedIDs(context.Context) ([]string, error)  { return nil, errAway }
+func (awayStore) SetLeaked(context.Context, string, bool) (leak.Subnet, []leak.Finding, error) {
+	return leak.Subnet{}, nil, errAway
+}
+
+func TestOnlyTheAttributeSuffersWhenTheStoreIsAway(t *testing.T) {
+	r := newProxyRig(t, func(c *restapi.ProxyConfig) { c.Store = awayStore{} })
+	assert.NotContains(t, r.get(web)+r.get("/v2.0/subnets"), "leak_routes")
+	assert.Equal(t, http.StatusOK, r.as("owner", http.MethodPut, web, `{"subnet": {"name": "new"}}`).Code)
+	refused(t, r.as("admin", http.MethodPut, web, on), http.StatusServiceUnavailable, "ServiceUnavailable")
+	refused(t, r.as("admin", http.MethodGet, "/v2.0/subnets?leak_routes=true", ""), http.StatusServiceUnavailable, "ServiceUnavailable")
+
+	// The store goes away between the dry run and the write.
+	message := refused(t, r.as("admin", http.MethodPut, web, `{"subnet": {"leak_routes": true, "name": "newer"}}`), http.StatusServiceUnavailable, "ServiceUnavailable")
+	assert.Contains(t, message, "The other attributes were changed, and leak_routes was not")
+}
+
+func TestAFilteredListHasFullPagesInBothDirections(t *testing.T) {
+	r := newProxyRig(t)
+	for i := range 9 {
+		id := fmt.Sprint("s", i)
+		r.subnets.add(r.cloud, id, fmt.Sprintf("10.7.%d.1/24", i))
+		r.neutron.subnets[id] = attributes{"id": []byte(`"` + id + `"`), "name": []byte(`"` + id + `"`)}
+		if i%2 == 0 {
+			require.Equal(t, http.StatusOK, r.as("admin", http.MethodPut, "/v2.0/subnets/"+id, on).Code)
+		}
+	}
+	follow := func(target, rel string) (pages []string, last string) {
+		for target != "" {
+			var page subnetPage
+			require.NoError(t, json.Unmarshal([]byte(r.get(target)), &page))
+			var names []string
+			for _, s := range page.Subnets {
+				require.Len(t, s, 1, "only the field that was asked for")
+				names = append(names, strings.Trim(string(s["name"]), `"`))
+			}
+			pages, target = append(pages, strings.Join(names, " ")), ""
+			for _, link := range page.Links {
+				require.True(t, strings.HasPrefix(link.Href, "http://cloud.example:9696/v2.0/subnets?"), link.Href)
+				if link.Rel == rel {
+					target = link.Href
+				} else {
+					last = link.Href
+				}
+			}
+		}
+		return pages, last
+	}
+	pages, back := follow("/v2.0/subnets?leak_routes=True&limit=2&fields=name", "next")
+	assert.Equal(t, []string{"s0 s2", "s4 s6", "s8"}, pages)
+	pages, _ = follow(back, "previous")
+	assert.Equal(t, []string{"s4 s6", "s0 s2", ""}, pages)
+	pages, _ = follow("/v2.0/subnets?leak_routes=1&fields=name", "next")
+	assert.Equal(t, []string{"s0 s2 s4 s6 s8"}, pages)
+	assert.NotContains(t, r.get("/v2.0/subnets?limit=2&fields=leak_routes"), "fields=id")
+	refused(t, r.as("owner", http.MethodGet, "/v2.0/subnets?leak_routes=perhaps", ""), http.StatusBadRequest, "InvalidInput")
+}
+
+func TestTheExtensionIsAddedForThoseWhomNeutronLetsIn(t *testing.T) {
+	r := newProxyRig(t)
+	assert.Regexp(t, `"alias":"router".*"alias":"ovn-bgp"`, r.get("/v2.0/extensions"))
+	assert.Contains(t, r.get("/v2.0/extensions/ovn-bgp.json"), `"name":"OVN BGP"`)
+	assert.Equal(t, http.StatusNotFound, r.as("owner", http.MethodGet, "/v2.0/extensions/other", "").Code)
+	assert.Equal(t, http.StatusUnauthorized, r.as("nobody", http.MethodGet, "/v2.0/extensions/ovn-bgp", "").Code)
+	require.NoError(t, r.proxy.CheckNeutron(t.Context(), "owner-token"))
+	assert.ErrorContains(t, r.proxy.CheckNeutron(t.Context(), ""), "401")
+}
+
+func TestANeutronThatHasTheAttributeKeepsIt(t *testing.T) {
+	r := newProxyRig(t)
+	r.neutron.extensions, r.neutron.subnets["web"]["leak_routes"] = `{"alias": "ovn-bgp"}`, []byte("false")
+	require.ErrorIs(t, r.proxy.CheckNeutron(t.Context(), "owner-token"), restapi.ErrSuperseded)
+	assert.Equal(t, http.StatusOK, r.as("admin", http.MethodPut, web, on).Code)
+	assert.False(t, r.webIsLeaked(t))
+	assert.Contains(t, r.get(web), `"leak_routes":true`)
+	assert.JSONEq(t, `{"extensions": [{"alias": "ovn-bgp"}]}`, r.get("/v2.0/extensions"))
+	assert.Equal(t, 1, strings.Count(r.log.String(), "to move over"))
+}
+
+func TestAnyOtherRequestStreamsThroughUntouched(t *testing.T) {
+	const size = 64 << 20
+	r, heard := newProxyRig(t), make(chan struct{})
+	r.neutron.other = func(w http.ResponseWriter, in *http.Request) {
+		body, _ := io.ReadAll(in.Body)
+		fmt.Fprintln(w, in.Method, in.Host, in.RequestURI, in.Header.Get("X-Forwarded-Proto"), string(body))
+		w.(http.Flusher).Flush()
+		<-heard // so the proxy cannot have waited for the whole reply
+		chunk := make([]byte, 32<<10)
+		for range size / len(chunk) {
+			_, _ = w.Write(chunk)
+		}
+	}
+	front := httptest.NewServer(r.proxy)
+	defer front.Close()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, front.URL+"/v2.0/ports/a%2Fb?z=1;a=2", strings.NewReader(on))
+	require.NoError(t, err)
+	request.Host, request.Header = "cloud.example", http.Header{"X-Auth-Token": {"owner-token"}, "X-Forwarded-Proto": {"https"}}
+	response, err := front.Client().Do(request)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	body := bufio.NewReader(response.Body)
+	line, _ := body.ReadString('\n')
+	assert.Equal(t, "POST cloud.example /v2.0/ports/a%2Fb?z=1;a=2 https "+on+"\n", line)
+
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	close(heard)
+	n, err := io.Copy(io.Discard, body)
+	runtime.ReadMemStats(&after)
+	require.NoError(t, err)
+	assert.EqualValues(t, size, n)
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(size/2), "a proxy that held the reply would allocate all of it")
+}
+
+func TestANeutronThatIsAwayIsABadGateway(t *testing.T) {
+	r := newProxyRig(t)
+	r.server.Close()
+	for _, path := range []string{web, "/v2.0/ports"} {
+		refused(t, r.as("admin", http.MethodGet, path, ""), http.StatusBadGateway, "HTTPBadGateway")
+	}
+}
+
+func TestAProxyNeedsPlainURLs(t *testing.T) {
+	for _, bad := range []string{"", "neutron:9696", "ftp://neutron", "https://user:secret@neutron", "https://neutron?x"} {
+		_, err := restapi.NewProxy(restapi.ProxyConfig{Neutron: bad, Keystone: "https://keystone", Store: awayStore{}})
+		require.ErrorContains(t, err, "Neutron's URL must be like", bad)
+		assert.NotContains(t, err.Error(), "secret")
+	}
+}
