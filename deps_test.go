@@ -44,7 +44,7 @@ var core = map[string][]string{
 	"lifecycle": {module + "leak", module + "topology", ovsdb, wire, pace, ledger, finding, desired, walk, planner, audit, discover, engine},
 	"ovnfake":   {ovsdb}, // none of ours: it is an independent witness
 
-	"internal/engine":   {module + "leak", module + "topology", ovsdb, wire, pace, ledger, nb, desired, walk, planner, live},
+	"internal/engine":   {module + "leak", module + "topology", ovsdb, wire, pace, ledger, nb, diff, desired, walk, planner, live},
 	"internal/live":     {ovsdb, nb},
 	"internal/pace":     {},
 	"internal/audit":    {module + "leak", netipx, ovsdb, wire, ledger, finding, nb, diff, desired, walk, planner},
