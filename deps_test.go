@@ -64,7 +64,7 @@ var optional = map[string][]string{
 	"neutron": {module + "leak", module + "lifecycle", ovsdb, wire, pace, ledger, finding, nb, planner, discover, live, engine},
 	"evpn":    {ovsdb, wire},
 	"speaker": {module + "evpn", module + "neutron", module + "lifecycle", wire, pace, nb, live, gobgp},
-	"restapi": {gophercloud, gophercloud + "/openstack/identity/v3/tokens", module + "leak", module + "lifecycle"},
+	"restapi": {gophercloud, gophercloud + "/openstack/identity/v3/tokens", module + "leak", module + "lifecycle", wire, engine},
 
 	"ovnfake/nbserver": {module + "ovnfake", ovsdb, ovsdb + "/serverdb"},
 

@@ -43,6 +43,7 @@ type Subnet struct {
 	ProjectID    string
 	AddressScope string   // its ID
 	RouterIDs    []string // those with an interface on it: the one that its hosts use first, then by ID
+	DHCP         *DHCP    // nil if it has no DHCP options
 }
 
 // Router is a Neutron router.

@@ -43,6 +43,26 @@ func TestCloudMatchesNeutronsListings(t *testing.T) {
 	})
 }
 
+func TestHostRoutesAreThoseThatNeutronDidNotAdd(t *testing.T) {
+	route := func(destination string) neutron.HostRoute {
+		return neutron.HostRoute{Destination: netip.MustParsePrefix(destination), NextHop: netip.MustParseAddr("10.1.0.9")}
+	}
+	r := newRig(t, nil)
+	for option, want := range map[string][]neutron.HostRoute{
+		"{169.254.169.254/32,10.1.0.2, 10.9.0.0/16,10.1.0.9, 0.0.0.0/0,10.1.0.1}": {route("10.9.0.0/16")},
+		"{10.9.0.0/16,10.1.0.9, 0.0.0.0/0,10.1.0.9}":                              {route("10.9.0.0/16"), route("0.0.0.0/0")},
+		"{nonsense,10.1.0.9, 10.9.0.0/16}":                                        nil,
+	} {
+		options := wire.Map(map[string]string{"router": "10.1.0.1", "classless_static_route": option})
+		lab.Transact(t, r.db, ovsdb.Operation{
+			Op: ovsdb.OperationUpdate, Table: wire.DHCP, Where: []ovsdb.Condition{wire.Equal("cidr", "10.1.0.0/24")}, Row: ovsdb.Row{"options": options},
+		})
+		s, err := r.cloud().Find("10.1.0.0/24")
+		require.NoError(t, err)
+		assert.Equal(t, &neutron.DHCP{Gateway: netip.MustParseAddr("10.1.0.1"), HostRoutes: want}, s.DHCP, option)
+	}
+}
+
 // A live view lacks Neutron's notes on VMs' ports, and reads only those that matter.
 func TestALiveViewGivesTheSameCloud(t *testing.T) {
 	for name, without := range map[string][]string{
@@ -108,8 +128,11 @@ func matchListings(t *testing.T, c *neutron.Cloud) {
 	subnets := listing[struct {
 		ID, Name string
 		CIDR     netip.Prefix
-		Network  string `json:"network_id"`
-		Project  string `json:"project_id"`
+		Network  string              `json:"network_id"`
+		Project  string              `json:"project_id"`
+		DHCP     bool                `json:"enable_dhcp"`
+		Gateway  netip.Addr          `json:"gateway_ip"`
+		Routes   []neutron.HostRoute `json:"host_routes"`
 	}](t, "subnets")
 	assert.Len(t, c.Subnets, len(subnets))
 	cidrsOf := map[string][]netip.Prefix{}
@@ -117,6 +140,13 @@ func matchListings(t *testing.T, c *neutron.Cloud) {
 		cidrsOf[s.Network] = append(cidrsOf[s.Network], s.CIDR)
 		got := c.Subnets[s.ID]
 		assert.ElementsMatch(t, routersOf[s.ID], got.RouterIDs, s.Name)
+		if s.CIDR.Addr().Is4() && s.DHCP {
+			require.NotNil(t, got.DHCP, s.Name)
+			assert.Equal(t, s.Gateway, got.DHCP.Gateway, s.Name)
+			assert.ElementsMatch(t, s.Routes, got.DHCP.HostRoutes, s.Name)
+		}
+		assert.True(t, s.DHCP || got.DHCP == nil, s.Name)
+		got.DHCP = nil
 		got.RouterIDs, got.ProjectID = nil, cmp.Or(got.ProjectID, s.Project) // a gateway port shows no project
 		assert.Equal(t, neutron.Subnet{ID: s.ID, CIDR: s.CIDR, NetworkID: s.Network, ProjectID: s.Project, AddressScope: scope(s.Network, s.CIDR.Addr())}, got, s.Name)
 		if len(routersOf[s.ID]) > 0 {

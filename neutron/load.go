@@ -20,7 +20,6 @@ type loader struct {
 	*Cloud
 	rows     *nb.Snapshot
 	dhcp     map[string]string         // subnet ID by the UUID of a DHCP_Options row
-	gateways map[string]netip.Addr     // by subnet ID: where DHCP tells its hosts to send
 	best     map[addressed]port        // the port to believe about a subnet
 	networks map[netip.Prefix][]string // the IDs of those that have a port in the CIDR
 }
@@ -67,7 +66,7 @@ func load(rows *nb.Snapshot) *Cloud {
 func loadFrom(rows *nb.Snapshot, dhcp, switches, routers []*nb.Row) *Cloud {
 	ld := loader{
 		Cloud: &Cloud{Networks: map[string]Network{}, Subnets: map[string]Subnet{}, Routers: map[string]Router{}},
-		rows:  rows, dhcp: map[string]string{}, gateways: map[string]netip.Addr{},
+		rows:  rows, dhcp: map[string]string{},
 		best: map[addressed]port{}, networks: map[netip.Prefix][]string{},
 	}
 	// Nothing keeps two rows from claiming one ID. They come by UUID, so every read
@@ -95,8 +94,7 @@ func (ld *loader) loadDHCP(r *nb.Row) {
 		return // one port's own options
 	}
 	cidr, _ := wire.ParsePrefix(r.Text("cidr"))
-	ld.Subnets[id] = Subnet{ID: id, CIDR: cidr.Masked(), NetworkID: ext(r, "network_id")}
-	ld.gateways[id], _ = netip.ParseAddr(r.Option("router"))
+	ld.Subnets[id] = Subnet{ID: id, CIDR: cidr.Masked(), NetworkID: ext(r, "network_id"), DHCP: readDHCP(r)}
 }
 
 func (ld *loader) loadNetwork(r *nb.Row) {
@@ -173,7 +171,7 @@ func (ld *loader) loadSubnets(routerID string, external bool, ids []string, addr
 		s.ID, s.CIDR, s.NetworkID = id, cidr, cmp.Or(peer.networkID, s.NetworkID)
 		switch {
 		case external || len(s.RouterIDs) > 0 && (s.RouterIDs[0] == routerID || s.RouterIDs[len(s.RouterIDs)-1] == routerID):
-		case slices.ContainsFunc(addrs, func(a netip.Prefix) bool { return a.Addr() == ld.gateways[id] }):
+		case s.DHCP != nil && slices.ContainsFunc(addrs, func(a netip.Prefix) bool { return a.Addr() == s.DHCP.Gateway }):
 			s.RouterIDs = slices.Insert(s.RouterIDs, 0, routerID)
 		default:
 			s.RouterIDs = append(s.RouterIDs, routerID)

@@ -82,7 +82,7 @@ func ExampleNew() {
 		fmt.Print(w.Code, " ", w.Body)
 	}
 	// Output:
-	// 200 {"subnet":{"cidr":"10.0.1.0/24","id":"web","ip_version":4,"leak_routes":true,"network_id":"net-web"}}
+	// 200 {"subnet":{"allocation_pools":[],"cidr":"10.0.1.0/24","dns_nameservers":[],"host_routes":[],"id":"web","ip_version":4,"leak_routes":true,"network_id":"net-web","service_types":[],"tags":[]}}
 	// 409 {"NeutronError":{"detail":"","message":"subnet \"wide\": 10.0.0.0/16 overlaps 10.0.1.0/24 of leaked subnet \"web\"; stop leaking that subnet, or use another range","type":"LeakRoutesOverlap"}}
 }
 

@@ -51,6 +51,7 @@ func TestGophercloudSetsAndReadsTheFlag(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, &subnets.Subnet{
 		ID: "web", Name: "my-subnet", NetworkID: "net-web", CIDR: "10.0.1.0/24", IPVersion: 4, ProjectID: "alpha", TenantID: "alpha",
+		AllocationPools: []subnets.AllocationPool{}, HostRoutes: []subnets.HostRoute{}, DNSNameservers: []string{}, ServiceTypes: []string{}, Tags: []string{},
 	}, s)
 	assert.False(t, flagOf(t, got.Result))
 

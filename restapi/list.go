@@ -1,24 +1,20 @@
 package restapi
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
 	"strconv"
-
-	"github.com/ovnleak/ovnleak/leak"
+	"strings"
 )
 
 // query is the parameters of a list.
 type query struct {
 	filters map[string][]string // by attribute, the values that match, as they print
 	fields  []string
-	marker  string // the last ID of the page before
-	limit   int    // zero is none
+	paging
 }
 
 func parseQuery(raw string) (query, error) {
@@ -34,7 +30,7 @@ func parseQuery(raw string) (query, error) {
 			}
 		}
 	}
-	return q, nil
+	return q, q.validate()
 }
 
 func (q *query) add(name, value string) (err error) {
@@ -44,6 +40,15 @@ func (q *query) add(name, value string) (err error) {
 		return nil
 	case "marker":
 		q.marker = value
+		return nil
+	case "sort_key":
+		q.sortKeys = appendGiven(q.sortKeys, value)
+		return nil
+	case "sort_dir":
+		q.sortDirs = appendGiven(q.sortDirs, value)
+		return nil
+	case "page_reverse":
+		q.reverse = strings.EqualFold(value, "true") // Neutron takes no other spelling here
 		return nil
 	case "limit":
 		if q.limit, err = strconv.Atoi(value); err != nil || q.limit < 0 {
@@ -66,18 +71,26 @@ func (q *query) add(name, value string) (err error) {
 		if value != "4" && value != "6" {
 			return badRequest("ip_version must be 4 or 6, not %.255q.", value)
 		}
-	case "id", "network_id", "name", "project_id", "tenant_id":
-	default:
-		return badRequest("%.255q is not a parameter of this list; use id, network_id, cidr, ip_version, "+
-			"leak_routes, name, project_id, fields, limit or marker.", name)
+	}
+	if !slices.Contains(scalars, name) {
+		return badRequest("%.255q is not a parameter of this list; use %s, fields, sort_key, sort_dir, limit, marker or page_reverse.",
+			name, strings.Join(scalars, ", "))
 	}
 	q.filters[name] = append(q.filters[name], value)
 	return nil
 }
 
+// appendGiven appends a value unless it is empty.
+func appendGiven(values []string, value string) []string {
+	if value == "" {
+		return values
+	}
+	return append(values, value)
+}
+
 func (q *query) matches(subnet object) bool {
 	for name, values := range q.filters {
-		if !slices.Contains(values, fmt.Sprint(cmp.Or(subnet[name], ""))) {
+		if !slices.Contains(values, subnet.text(name)) {
 			return false
 		}
 	}
@@ -102,43 +115,29 @@ func (a *api) listSubnets(r *http.Request) (object, error) {
 	for _, id := range leakedIDs {
 		leaked[id] = true
 	}
-	byID := make(map[string]leak.Subnet, len(subnets))
-	for _, s := range subnets {
-		if s.ID > q.marker {
-			byID[s.ID] = s
-		}
+	ids := make([]string, len(subnets))
+	for i, s := range subnets {
+		ids[i] = s.ID
 	}
-	ids := slices.Sorted(maps.Keys(byID))
-	details, err := a.describe(ctx, ids...)
+	details, err := a.describe(ctx, slices.Compact(slices.Sorted(slices.Values(ids)))...)
 	if err != nil {
 		return nil, err
 	}
+	all := make([]object, len(subnets))
+	for i, s := range subnets {
+		all[i] = render(s, details[s.ID], leaked[s.ID])
+	}
 
-	page, last := []object{}, ""
-	for _, id := range ids {
-		subnet := render(byID[id], details[id], leaked[id])
-		if !q.matches(subnet) {
-			continue
-		}
-		if q.limit > 0 && len(page) == q.limit {
-			return object{"subnets": page, "subnets_links": []object{{"rel": "next", "href": pageAfter(r, last)}}}, nil
-		}
-		page, last = append(page, subnet.pick(q.fields)), id
+	page, err := q.page(all, q.matches)
+	if err != nil {
+		return nil, err
 	}
-	return object{"subnets": page}, nil
-}
-
-// pageAfter returns the URL of r with another marker.
-func pageAfter(r *http.Request, id string) string {
-	next := url.URL{Scheme: "http", Host: r.Host, Path: r.URL.Path}
-	if sent, err := url.ParseRequestURI(r.RequestURI); err == nil {
-		next.Path = sent.Path // with any prefix that the host has stripped
+	body := object{"subnets": page}
+	if q.limit > 0 {
+		body["subnets_links"] = q.links(r, page)
 	}
-	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
-		next.Scheme = "https"
+	for i, subnet := range page { // last, since the links need the IDs
+		page[i] = subnet.pick(q.fields)
 	}
-	params := r.URL.Query()
-	params.Set("marker", id)
-	next.RawQuery = params.Encode()
-	return next.String()
+	return body, nil
 }

@@ -77,6 +77,10 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 		{"GET", "/v2.0/subnets?cidr=10.0.1.0", ``, 400, "HTTPBadRequest", "cidr"},
 		{"GET", "/v2.0/subnets?ip_version=5", ``, 400, "HTTPBadRequest", "ip_version"},
 		{"GET", "/v2.0/subnets?limit=-1", ``, 400, "HTTPBadRequest", "limit"},
+		{"GET", "/v2.0/subnets?sort_key=id", ``, 400, "HTTPBadRequest", "each key a direction"},
+		{"GET", "/v2.0/subnets?sort_key=tags&sort_dir=asc", ``, 400, "HTTPBadRequest", `"tags"`},
+		{"GET", "/v2.0/subnets?sort_key=id&sort_dir=up", ``, 400, "HTTPBadRequest", `"up"`},
+		{"GET", "/v2.0/subnets?sort_key=cidr&sort_dir=asc&limit=1&marker=gone", ``, 404, "SubnetNotFound", "gone"},
 		{"GET", "/v2.0/subnets?id=%zz", ``, 400, "HTTPBadRequest", "malformed"},
 	} {
 		assert.Contains(t, refused(t, send(r, c.method, c.path, c.body), c.status, c.kind), c.says, c)
@@ -146,7 +150,7 @@ func TestListFilters(t *testing.T) {
 		"ip_version=4&leak_routes=no":   "app wide",
 		"tenant_id=alpha":               "web",
 		"name=":                         "app v6 wide",
-		"marker=v6&limit=2":             "web wide",
+		"marker=v6":                     "web wide",
 		"limit=0&fields=no_such_column": "app v6 web wide",
 	} {
 		want := `{"subnets": [{"id": "` + strings.ReplaceAll(ids, " ", `"}, {"id": "`) + `"}]}`
@@ -171,7 +175,7 @@ func TestEveryRouteNeedsAuthorization(t *testing.T) {
 	} {
 		r := newRig(t, func(cfg *restapi.Config) { cfg.Authorize = c.authorize })
 		before := r.nb.Stats()
-		for _, route := range []string{"PUT " + web, "GET " + web, "GET /v2.0/subnets", "POST /v2.0/subnets", "GET /v2.0/extensions", "GET /"} {
+		for _, route := range []string{"PUT " + web, "GET " + web, "GET /v2.0/subnets", "POST /v2.0/subnets", "GET /v2.0/extensions", "GET /v2.0/", "PUT /", "GET /other", "PUT " + web + ".json"} {
 			method, path, _ := strings.Cut(route, " ")
 			req, w := httptest.NewRequest(method, path, strings.NewReader(on)), httptest.NewRecorder()
 			req.Header.Set("X-Auth-Token", c.token)

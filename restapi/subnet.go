@@ -17,6 +17,20 @@ func render(s leak.Subnet, d Details, leaked bool) object {
 	if s.CIDR.Addr().Is4() {
 		o["ip_version"] = 4
 	}
+	// The openstack client fails on a subnet without these lists, so one that is not known is empty.
+	for _, name := range []string{"allocation_pools", "dns_nameservers", "host_routes", "service_types", "tags"} {
+		o[name] = [0]string{}
+	}
+	if d.DHCP != nil {
+		routes := make([]object, len(d.DHCP.HostRoutes))
+		for i, route := range d.DHCP.HostRoutes {
+			routes[i] = object{"destination": route.Destination, "nexthop": route.NextHop}
+		}
+		o["enable_dhcp"], o["host_routes"] = true, routes
+		if d.DHCP.Gateway.IsValid() {
+			o["gateway_ip"] = d.DHCP.Gateway
+		}
+	}
 	if d.Name != "" {
 		o["name"] = d.Name
 	}
@@ -116,9 +130,9 @@ func (a *api) set(ctx context.Context, id string, leaked bool) (leak.Subnet, err
 	if err != nil {
 		return s, err
 	}
-	a.Logger.InfoContext(ctx, "leak_routes set", "subnet", id, "value", leaked)
+	a.logger(ctx).InfoContext(ctx, "leak_routes set", "subnet", id, "value", leaked)
 	for _, w := range warnings {
-		a.Logger.WarnContext(ctx, "finding", "code", w.Code, "subnet", w.SubnetID, "detail", w.Message)
+		a.logger(ctx).WarnContext(ctx, "finding", "code", w.Code, "subnet", w.SubnetID, "detail", w.Message)
 	}
 	return s, nil
 }

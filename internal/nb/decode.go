@@ -16,6 +16,9 @@ var neutronKeys = Set(
 	"cidrs", "device_owner", "fip_id", "fip_network_id", "fip_port_id", "gw_port_id", "is_ext_gw", "network_id", "network_name",
 	"project_id", "provnet-network-type", "router_name", "subnet_ids", "subnet_pool_addr_scope4", "subnet_pool_addr_scope6")
 
+// OptHostRoutes is the DHCP option that holds the routes for a subnet's hosts.
+const OptHostRoutes = "classless_static_route"
+
 // kept reports whether a snapshot keeps a key of a map.
 func kept(table, column, key string) bool {
 	if name, neutrons := strings.CutPrefix(key, "neutron:"); neutrons && table != wire.AddressSet {
@@ -25,7 +28,7 @@ func kept(table, column, key string) bool {
 	if column == "other_config" {
 		return key == OptTunnelKey
 	}
-	return table != wire.DHCP || column != "options" || key == "router"
+	return table != wire.DHCP || column != "options" || key == "router" || key == OptHostRoutes
 }
 
 // decoder makes rows of what a server sends.

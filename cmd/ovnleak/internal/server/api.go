@@ -47,7 +47,7 @@ func newOwnAPI(cfg Config, m *lifecycle.Manager) (http.Handler, error) {
 			}
 			details := make(map[string]restapi.Details, len(ids))
 			for _, id := range ids {
-				details[id] = restapi.Details{ProjectID: cloud.Subnets[id].ProjectID} // the rows hold no subnet's name
+				details[id] = detailsOf(cloud.Subnets[id])
 			}
 			return details, nil
 		},
@@ -91,7 +91,8 @@ func logRequests(log *slog.Logger, next http.Handler) http.Handler {
 		started, recorder := time.Now(), &statusRecorder{w, http.StatusOK}
 		next.ServeHTTP(recorder, r)
 		log.InfoContext(r.Context(), "request", "method", r.Method, "route", r.Pattern,
-			"status", recorder.status, "duration", time.Since(started), "client", r.RemoteAddr)
+			"status", recorder.status, "duration", time.Since(started), "client", r.RemoteAddr,
+			"request_id", w.Header().Get("X-Openstack-Request-Id"))
 	})
 }
 
