@@ -80,7 +80,9 @@ func limit(timeout time.Duration, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), timeout)
 		defer cancel()
-		next.ServeHTTP(w, r.WithContext(ctx))
+		limited := r.WithContext(ctx)
+		next.ServeHTTP(w, limited)
+		r.Pattern = limited.Pattern // for logRequests, which holds the original
 	})
 }
 
