@@ -53,7 +53,7 @@ wrap() (
 		cat >"bin/${program##*/}" <<-EOF
 			#!/bin/sh
 			p=\${0%/*}/..
-			exec "\$p/$loader" --library-path "\$p/root/usr/$libs:\$p/root/usr/$libs/frr:\$p/root/$libs" "\$p/root/$program" "\$@"
+			exec "\$p/$loader" --library-path "\$p/root/usr/$libs:\$p/root/usr/$libs/systemd:\$p/root/usr/$libs/frr:\$p/root/$libs" "\$p/root/$program" "\$@"
 		EOF
 	done
 	chmod +x bin/*
@@ -97,3 +97,4 @@ unpack bookworm bookworm ovn-central "${control_plane[@]}"
 if ! { have promtool && have dot; }; then
 	unpack judges trixie promtool,graphviz usr/bin/{promtool,dot}
 fi
+unpack systemd trixie systemd usr/bin/systemd-analyze
