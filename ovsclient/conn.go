@@ -36,6 +36,9 @@ type Options struct {
 	Database string
 	// PrivateKey, Certificate and CACert are the PEM files for ssl: addresses.
 	PrivateKey, Certificate, CACert string
+	// ServerName is the host name that an ssl: connection asks for (SNI), in place
+	// of the address's. Like Open vSwitch, it does not look for it in the certificate.
+	ServerName string
 	// AnyMember accepts a cluster's followers, whose reads can be stale.
 	// Without it, a relay is used only when no other listed server will do.
 	AnyMember bool

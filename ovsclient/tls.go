@@ -30,6 +30,7 @@ func loadTLS(o Options) (*tls.Config, error) {
 		return nil, fmt.Errorf("CA certificate %q: the file holds no certificate in PEM form", o.CACert)
 	}
 	return &tls.Config{
+		ServerName:           o.ServerName,
 		MinVersion:           tls.VersionTLS12,
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &identity, nil },
 		InsecureSkipVerify:   true, // VerifyConnection does it

@@ -33,18 +33,23 @@ type app struct {
 	flags                           *pflag.FlagSet // the global ones, which follow
 	nb                              string
 	privateKey, certificate, caCert string
+	sslServerName                   string
 	noLeaderOnly                    bool
 	router, owner                   string
 	timeout                         time.Duration // zero is no limit
+
+	fromEnvironment []string // each flag that a variable gave, in words
+	defaultAdvice   string   // how to name another database; empty unless a default socket is in use
 }
 
 func (a *app) addFlags(root *cobra.Command) {
 	a.timeout, a.vmPorts = 30*time.Second, live.VMAddresses
 	f := root.PersistentFlags()
-	f.StringVar(&a.nb, "nb", "", "Northbound database's `ADDRESS`: unix:FILE, tcp:HOST:PORT, ssl:HOST:PORT, or a cluster's list with commas (default $OVN_NB_DB)")
+	f.StringVar(&a.nb, "nb", "", "Northbound database's `ADDRESS`: unix:FILE, tcp:HOST:PORT, ssl:HOST:PORT, or a cluster's list with commas (default $OVN_NB_DB, or ovnnb_db.sock in $OVN_RUNDIR or /var/run/ovn)")
 	f.StringVarP(&a.privateKey, "private-key", "p", "", "PEM `FILE` with the private key for an ssl: address")
 	f.StringVar(&a.certificate, "certificate", "", "PEM `FILE` with that key's certificate")
 	f.StringVarP(&a.caCert, "ca-cert", "C", "", "PEM `FILE` with the authority that signed the database's certificate")
+	f.StringVar(&a.sslServerName, "ssl-server-name", "", "host `NAME` to ask an ssl: address for (SNI), as a proxy may need; it is not checked against the certificate")
 	f.BoolVar(&a.noLeaderOnly, "no-leader-only", false, "accept any member of a cluster, though its answers may be stale")
 	f.StringVar(&a.router, "router", lifecycle.DefaultRouter, "`NAME` of the BGP router")
 	f.StringVar(&a.owner, "owner", lifecycle.DefaultOwner, "`NAME` recorded as the owner of new leaks")
@@ -72,7 +77,7 @@ func (s *seconds) Set(text string) error {
 
 // northbound returns how to reach the Northbound database.
 func (a *app) northbound() (ovsclient.Options, error) {
-	addr := address(a.flags.Lookup("nb"), "OVN_NB_DB")
+	addr := a.requiredAddress(a.flags.Lookup("nb"), "OVN_NB_DB", "ovnnb_db.sock")
 	if addr == "" {
 		return ovsclient.Options{}, usagef("no Northbound database: pass --nb ADDRESS or set OVN_NB_DB, to something like unix:/run/ovn/ovnnb_db.sock or ssl:HOST:6641")
 	}
@@ -92,7 +97,7 @@ func address(flag *pflag.Flag, variable string) string {
 func (a *app) database(name, addr string) ovsclient.Options {
 	return ovsclient.Options{
 		Address: addr, Database: name, AnyMember: a.noLeaderOnly,
-		PrivateKey: a.privateKey, Certificate: a.certificate, CACert: a.caCert,
+		PrivateKey: a.privateKey, Certificate: a.certificate, CACert: a.caCert, ServerName: a.sslServerName,
 	}
 }
 
@@ -167,7 +172,7 @@ func (a *app) dial(ctx context.Context, work func(context.Context, session) erro
 	return a.inTime(lifecycle.WithActor(ctx, loginName()), func(ctx context.Context) error {
 		dialed, err := ovsclient.Dial(ctx, options)
 		if err != nil {
-			return err
+			return a.explainDefault(err)
 		}
 		conn := narratedConn{dialed, a.progress}
 		defer conn.Close()

@@ -55,7 +55,7 @@ Otherwise the connections that VMs open would get no answer.`,
 	f := cmd.Flags()
 	f.StringVar(&uplink.PhysicalNetwork, "physical-network", "", "the link's `NAME` in the chassis's ovn-bridge-mappings (required)")
 	addDecimal(cmd, &uplink.VLAN, "vlan", "the link's VLAN `TAG`")
-	f.Func("address", "the BGP router's `ADDRESS/LENGTH` on the link (required, once for each family)", func(text string) error {
+	f.Func("address", "the BGP router's `ADDRESS/LENGTH` on the link (required; repeatable, once for each family)", func(text string) error {
 		return appendPrefix(&uplink.Addresses, text, "198.18.1.3/29")
 	})
 	f.Func("peer", "the `ADDRESS` of the fabric's router on the link (required, repeatable)", func(text string) error {

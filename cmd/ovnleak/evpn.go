@@ -24,14 +24,14 @@ from the router's gateway. These commands read only the Southbound database.
 This is control plane only. OVN and the host must deliver the traffic.`,
 		Example: `  ovnleak evpn routes --router edge`,
 	}
-	cmd.PersistentFlags().String("sb", "", "Southbound database's `ADDRESS`, written as for --nb (default $OVN_SB_DB)")
+	cmd.PersistentFlags().String("sb", "", "Southbound database's `ADDRESS`, written as for --nb (default $OVN_SB_DB, or ovnsb_db.sock in $OVN_RUNDIR or /var/run/ovn)")
 	cmd.AddCommand(newEVPNRoutesCommand(a), newEVPNRunCommand(a))
 	return cmd
 }
 
 // southbound returns how to reach the database that cmd's --sb names.
 func (a *app) southbound(cmd *cobra.Command) (ovsclient.Options, error) {
-	addr := address(cmd.Flag("sb"), "OVN_SB_DB")
+	addr := a.requiredAddress(cmd.Flag("sb"), "OVN_SB_DB", "ovnsb_db.sock")
 	if addr == "" {
 		return ovsclient.Options{}, usagef("no Southbound database: pass --sb ADDRESS or set OVN_SB_DB, to something like unix:/run/ovn/ovnsb_db.sock or ssl:HOST:6642")
 	}
@@ -83,7 +83,7 @@ Reasons:
 		err = a.inTime(cmd.Context(), func(ctx context.Context) (err error) {
 			a.progress.Stage(reading)
 			verdicts, err = readVerdicts(ctx, options, a.router)
-			return err
+			return a.explainDefault(err)
 		})
 		switch {
 		case errors.Is(err, evpn.ErrName):

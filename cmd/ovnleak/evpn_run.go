@@ -92,6 +92,7 @@ func addAgentFlags(cmd *cobra.Command) *agentFlags {
 	f.StringArrayVar(&t.Targets, "rt", nil, "route `TARGET` (repeatable; default: the low 16 bits of --local-as, a colon, and the VNI)")
 	f.StringVar(&a.readyInterface, "ready-interface", "", "the VNI is ready while the interface of this `NAME` is up (default vxlan-VNI)")
 	f.StringVar(&a.readyFile, "ready-file", "", "the VNI is ready while this `FILE` exists, in place of --ready-interface")
+	markRivals(cmd, "ready-interface", "ready-file")
 	f.Var((*seconds)(&c.WithdrawAfter), "withdraw-after", "withdraw every route after this `TIME` without the database")
 	return a
 }

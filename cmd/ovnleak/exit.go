@@ -49,13 +49,17 @@ func exitCode(err error) int {
 }
 
 // report prints the error that ended a command. A command to paste gets a line
-// of its own.
-func report(w io.Writer, commandPath string, err error) {
+// of its own. A usage error names the variables that gave flags, since the mistake
+// may be in one of them.
+func report(w io.Writer, commandPath string, fromEnvironment []string, err error) {
 	message, advice := err.Error(), ""
 	if e := (*remedyError)(nil); errors.As(err, &e) {
 		message, advice = strings.Replace(message, e.Error(), e.refusal.Error(), 1), e.String()+"\n"
 	} else if exitCode(err) == exitUsage {
 		advice = fmt.Sprintf("See '%s --help'.\n", commandPath)
+		if len(fromEnvironment) > 0 {
+			advice = fmt.Sprintf("It took %s.\n%s", strings.Join(fromEnvironment, ", "), advice)
+		}
 	}
 	fmt.Fprintf(w, "ovnleak: %s\n%s", safe(message), advice)
 }

@@ -154,7 +154,7 @@ func (a *app) shellCommand(words []string) string {
 		return a.commandLine(words[1:]...)
 	case words[0] == "ovn-nbctl" && nb.Changed:
 		flags := []string{"--db=" + nb.Value.String()}
-		for _, name := range []string{"private-key", "certificate", "ca-cert"} {
+		for _, name := range []string{"private-key", "certificate", "ca-cert", "ssl-server-name"} {
 			if flag := a.flags.Lookup(name); flag.Changed {
 				flags = append(flags, "--"+name+"="+flag.Value.String())
 			}

@@ -52,7 +52,9 @@ leaks, which apply leaves suspended until their subnets are back.`,
 	})
 	completeFlag(cmd, "format", "yaml", "json")
 	output := cmd.Flags().StringP("output", "o", "-", "save to this `FILE`, as JSON if it ends in .json; - is standard output")
-	stateFile := cmd.Flags().String("state-file", "", "export the copy in this `FILE` of serve's, and not the database")
+	stateFile := cmd.Flags().String("state-file", "", "export the copy in this `FILE` of serve's, and not the database (not from $OVNLEAK_STATE_FILE)")
+	annotate(cmd, "state-file", unsharedAnnotation)
+	annotate(cmd, "format", unsharedAnnotation) // its formats are not those of the other commands
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *output == "" { // as from a script's unset variable
 			return usagef("--output needs a file's name")

@@ -18,6 +18,7 @@ func addToggle(cmd *cobra.Command, name, onUsage, offUsage string, set func(on b
 		set(on)
 		return nil
 	})
+	annotate(cmd, name, negatableAnnotation)
 	addBareFlag(cmd, "no-"+name, offUsage, func() { set(false) })
 	cmd.MarkFlagsMutuallyExclusive(name, "no-"+name)
 }

@@ -73,6 +73,7 @@ NAT, and --watch empties them once that chassis has left.`,
 	watch := f.Bool("watch", false, "keep a running FRR's lists in step, until stopped")
 	vtysh := f.String("vtysh", "vtysh", "the `COMMAND` by which --watch reaches FRR, split at spaces, such as \"vtysh -N blue\"")
 	logs.add(cmd)
+	markRivals(cmd, "watch", "local-as", "peer-as", "frr-conf")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := frr.ValidateName(source.Name); err != nil {
 			return usagef("--name: %w", err)

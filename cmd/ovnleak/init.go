@@ -95,6 +95,7 @@ func addProviderFlags(cmd *cobra.Command, providers *[]leak.ProviderNetwork) {
 		last(true).Switch = text
 		return nil
 	})
+	markRivals(cmd, "physical-network", "switch")
 	f.Func("vlan", "the provider network's VLAN `TAG`", func(text string) (err error) {
 		last(false).VLAN, err = parseDecimal(text)
 		return err

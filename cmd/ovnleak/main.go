@@ -55,7 +55,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if !started {
 		err = &usageError{err}
 	}
-	report(stderr, cmd.CommandPath(), err)
+	report(stderr, cmd.CommandPath(), a.fromEnvironment, err)
 	return exitCode(err)
 }
 
@@ -66,6 +66,11 @@ func newRootCommand(a *app) *cobra.Command {
 		Long: `ovnleak makes the tenant subnets of a Neutron cloud reachable from a BGP fabric
 without NAT. It reads the cloud from OVN's Northbound database, and keeps its
 own records there too.
+
+A flag that is not on the command line can come from the environment: --log-level
+of "speaker run" from $OVNLEAK_SPEAKER_RUN_LOG_LEVEL, or else $OVNLEAK_LOG_LEVEL.
+A switch is true or false, and a repeatable flag's values have spaces between.
+After those come the connection options in $OVN_NBCTL_OPTIONS.
 
 Exit codes:
   0  done
@@ -98,7 +103,14 @@ a terminal.`,
 		if !cmd.Runnable() {
 			requireSubcommand(cmd)
 		}
+		a.completeWithEnvironment(cmd)
 	})
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { // cobra checks the flags after this
+		if !readsEnvironment(cmd) {
+			return nil
+		}
+		return a.readEnvironment(cmd)
+	}
 	return root
 }
 

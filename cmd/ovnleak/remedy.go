@@ -134,7 +134,7 @@ func (a *app) remedyForLostLedger(ctx context.Context, s session) remedy {
 // chose this database and router, so that it acts on the same ones.
 func (a *app) commandLine(args ...string) string {
 	words := append([]string{"ovnleak"}, args...)
-	for _, name := range []string{"nb", "private-key", "certificate", "ca-cert", "router"} {
+	for _, name := range []string{"nb", "private-key", "certificate", "ca-cert", "ssl-server-name", "router"} {
 		if flag := a.flags.Lookup(name); flag.Changed {
 			words = append(words, "--"+name, flag.Value.String())
 		}

@@ -83,6 +83,7 @@ func setUpCloud(env *testscript.Env) error {
 	c := &cloud{t: t, OVN: lab.Start(t, lab.Options{Load: load})}
 	env.Values[cloudKey{}] = c
 	env.Setenv("OVN_NB_DB", c.NB)
+	env.Setenv("OVN_RUNDIR", env.WorkDir) // so that no script dials this machine's own OVN
 	env.Setenv("NB", c.NB)
 	env.Setenv("SB", c.SB)
 	env.Setenv("SB_CTL", filepath.Join(c.Dir, "sb.ctl"))
