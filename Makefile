@@ -3,7 +3,7 @@
 #             and either micromamba or a kube-apiserver and an etcd
 # make bench  the benchmarks, or those that match BENCH; see docs/performance.md
 # make lab    real packets from a BGP leaf to VMs, told as a story; see docs/lab.md
-# make dist   an archive of the command, the manual and the alert rules, for $GOOS and $GOARCH
+# make dist   an archive of the command, the manual, the units and the alert rules, for $GOOS and $GOARCH
 # make lint   go vet, gofmt, golangci-lint, and go mod tidy changes nothing
 #
 # Tests run with the race detector. OVN_PREFIX=DIR tests on the OVN installed in DIR.
@@ -55,7 +55,7 @@ dist:
 	@name=ovnleak-$$(git describe --always --dirty 2>/dev/null || echo devel)-$$(go env GOOS)-$$(go env GOARCH); \
 	stage='$(DIST)'/$$name; trap 'rm -rf "$$stage"' EXIT; \
 	mkdir -p "$$stage/docs"; cp README.md CONTRIBUTING.md "$$stage"; cp docs/*.md "$$stage/docs"; \
-	cp --parents monitoring/alerts.yaml "$$stage"; \
+	cp --parents monitoring/alerts.yaml systemd/* "$$stage"; \
 	find examples -regextype egrep -regex '.*\.(go|mod|sum|md|sql|yaml)' -exec cp --parents -t "$$stage" {} +; \
 	$(DIST_ENV) go build -o "$$stage/" ./cmd/ovnleak; \
 	tar -C '$(DIST)' --owner=0 --group=0 -czf "$$stage.tar.gz" "$$name"; \

@@ -2,8 +2,8 @@
 # Gives the tests OVN 25.03 or later, Open vSwitch and FRR. Where the machine
 # lacks them, it unpacks Debian trixie's into a cache folder, which internal/lab
 # searches. It also unpacks bookworm's OVN 23.03 there, for the tests of external
-# mode, and promtool and Graphviz, which judge the alert rules and the graphs. It
-# installs nothing, and needs apt but not root.
+# mode, and promtool, Graphviz and systemd-analyze, which judge the alert rules, the
+# graphs and the units. It installs nothing, and needs apt but not root.
 #
 # The cache is $OVNLEAK_CACHE, or ovnleak under $XDG_CACHE_HOME or ~/.cache.
 # Delete it to start afresh.

@@ -101,6 +101,10 @@ func TestArchive(t *testing.T) {
 	run(t, unpacked, nil, lab.Tool(t, "tar"), "-xzf", archives[0], "--strip-components=1")
 
 	assert.FileExists(t, filepath.Join(unpacked, "docs", "operating.md"))
+	for _, daemon := range []string{"serve", "speaker", "evpn", "frr"} {
+		assert.FileExists(t, filepath.Join(unpacked, "systemd", "ovnleak-"+daemon+".service"))
+		assert.FileExists(t, filepath.Join(unpacked, "systemd", daemon+".env"))
+	}
 	run(t, unpacked, nil, lab.Tool(t, "promtool"), "check", "rules", filepath.Join("monitoring", "alerts.yaml"))
 	requireItLeaks(t, ovn, filepath.Join(unpacked, "ovnleak"))
 }

@@ -126,6 +126,7 @@ func (in installation) tool(name string) (string, error) {
 	if !strings.HasPrefix(name, "ovn-") {
 		dirs = slices.Concat(dirs,
 			[]string{filepath.Join(cachePrefix(), "bin"), filepath.Join(filepath.Dir(cachePrefix()), "judges", "bin")},
+			[]string{filepath.Join(filepath.Dir(cachePrefix()), "systemd", "bin")},
 			filepath.SplitList(os.Getenv("PATH")),
 			[]string{"/usr/sbin", "/usr/lib/frr", "/usr/libexec/frr"})
 	}
