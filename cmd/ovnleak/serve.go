@@ -90,6 +90,7 @@ finish, and leaves the leaks in place.`,
 	f.BoolVar(&flags.allowPlain, "allow-plain-http", false, "listen, or reach Neutron and Keystone, beyond loopback without TLS, which shows tokens to the network")
 	f.StringVar(&flags.stateFile, "state-file", "", "keep a copy of the ledger in this `FILE`, to restore it from after a restart")
 	f.StringVar(&flags.sb, "sb", "", "also audit the Southbound database at this `ADDRESS`, written as for --nb ($OVN_SB_DB is not used)")
+	markRivals(cmd, "token-file", "neutron-url", "keystone-url")
 	flags.add(cmd)
 	return cmd
 }
