@@ -33,7 +33,7 @@ each = status=0; for module in $(1); do (cd $$module && $(2)) || status=1; done;
 test: TESTED = ./
 test: NEEDED = ovn
 e2e: TESTED = $(filter-out ./,$(MODULES))
-e2e: NEEDED = ovn kubernetes
+e2e: NEEDED = ovn kubernetes openstack
 test e2e:
 	@for needed in $(NEEDED); do scripts/setup-$$needed.sh || \
 		echo 'Tests that need a missing program will be skipped, or fail if CI is set.' >&2; done

@@ -9,13 +9,10 @@
 # Delete it to start afresh.
 set -euo pipefail
 
-cache=${OVNLEAK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ovnleak}
+. "$(dirname "$0")/debian.sh"
+
 control_plane=(usr/bin/ovn-{northd,nbctl,sbctl,appctl,trace} usr/bin/ovsdb-{tool,client} usr/sbin/ovsdb-server)
 chassis=(usr/bin/{ovn-controller,ovs-{vsctl,ofctl,appctl},vtysh,ip} usr/lib/openvswitch-switch/ovs-vswitchd usr/lib/frr/{zebra,bgpd,bfdd,mgmtd,staticd})
-
-say() { echo "setup-ovn: $*" >&2; }
-die() { say "$@"; exit 1; }
-have() { command -v "$1" >/dev/null; }
 
 have_ovn() {
 	[[ -n ${OVN_PREFIX:-} ]] && return
@@ -24,17 +21,6 @@ have_ovn() {
 }
 
 have_frr() { PATH=$PATH:/usr/lib/frr:/usr/libexec/frr have bgpd; }
-
-# borrow_mmdebstrap unpacks the machine's own mmdebstrap package into $1, with
-# package lists of its own, and puts it on the PATH.
-borrow_mmdebstrap() {
-	local apt=(apt-get -qq -o "Dir::State::Lists=$1/lists" -o "Dir::Cache=$1" -o "APT::Sandbox::User=$(id -un)")
-	mkdir -p "$1/lists/partial"
-	"${apt[@]}" update || true # one unreachable source need not matter
-	(cd "$1" && "${apt[@]}" download mmdebstrap) || die "cannot download mmdebstrap; install it"
-	dpkg-deb --extract "$1"/mmdebstrap_*.deb "$1"
-	PATH=$1/usr/bin:$PATH
-}
 
 # wrap gives the folder $1, which holds a Debian release in root/, the bin/ and share/
 # of an installation prefix, with the programs that follow. Each runs through that
@@ -69,21 +55,8 @@ unpack() (
 	shift 3
 	[[ ! -d $prefix ]] || return 0
 	have apt-get || die "this machine has no apt, so it cannot get Debian $release's $packages; install them (OVN must be 25.03 or later, and OVN_PREFIX can name it)"
-	say "unpacking Debian $release's $packages into $prefix"
-	mkdir -p "$cache"
-	work=$(mktemp -d "$(realpath "$cache")/setup.XXXXXX")
-	trap 'rm -rf --one-file-system "$work"' EXIT
-	chmod 755 "$work"
-	mkdir "$work/prefix"
-
-	have mmdebstrap || borrow_mmdebstrap "$work/tools"
-	local mode=chrootless version
-	((EUID != 0)) || mode=root
-	mmdebstrap --mode=$mode --variant=extract --include="$packages" "$release" "$work/prefix/root" >"$work/log" 2>&1 || {
-		tail -n 20 "$work/log" >&2
-		die "mmdebstrap failed; it needs the network, and a debian-archive-keyring that knows $release"
-	}
-	rm -rf --one-file-system "$work/prefix/root/dev"
+	extract "$prefix" "$release" "$packages"
+	local version
 	wrap "$work/prefix" "$@"
 	version=$("$work/prefix/bin/${1##*/}" --version 2>&1) || die "$release's ${1##*/} does not run here"
 	mv -T "$work/prefix" "$prefix" 2>/dev/null || [[ -d $prefix ]] || die "cannot create $prefix" # another run may win
