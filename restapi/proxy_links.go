@@ -37,13 +37,17 @@ func (l pageLink) withQuery(asked, paging url.Values) string {
 }
 
 // linksAround returns the links of a page, at the address of one of Neutron's. As there, a page
-// that is not full has no link onward.
+// that is not full has no link onward, and the link back from an empty one has no marker.
 func linksAround(page []members, model pageLink, asked url.Values, reverse, full bool) (links []pageLink) {
+	var first, last []string
+	if len(page) > 0 {
+		first, last = []string{page[0].text("id")}, []string{page[len(page)-1].text("id")}
+	}
 	if full || reverse {
-		links = append(links, pageLink{"next", model.withQuery(asked, url.Values{"limit": asked["limit"], "marker": {page[len(page)-1].text("id")}})})
+		links = append(links, pageLink{"next", model.withQuery(asked, url.Values{"limit": asked["limit"], "marker": last})})
 	}
 	if full || !reverse {
-		links = append(links, pageLink{"previous", model.withQuery(asked, url.Values{"limit": asked["limit"], "marker": {page[0].text("id")}, "page_reverse": {"True"}})})
+		links = append(links, pageLink{"previous", model.withQuery(asked, url.Values{"limit": asked["limit"], "marker": first, "page_reverse": {"True"}})})
 	}
 	return links
 }

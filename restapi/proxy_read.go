@@ -197,7 +197,7 @@ func (p *Proxy) filter(r *http.Request, asked url.Values, read func() flags) (*h
 	if reverse {
 		slices.Reverse(page)
 	}
-	if delete(a.body, "subnets_links"); limit > 0 && len(page) > 0 && len(model) > 0 {
+	if delete(a.body, "subnets_links"); limit > 0 && len(model) > 0 {
 		a.body["subnets_links"] = encode(linksAround(page, model[0], asked, reverse, len(page) == limit))
 	}
 	pickingOf(asked).trim(page...)

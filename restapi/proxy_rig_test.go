@@ -101,15 +101,17 @@ func (s *standIn) list(w http.ResponseWriter, r *http.Request) {
 	for _, id := range ids {
 		page.Subnets = append(page.Subnets, picked(r, s.subnets[id]))
 	}
-	link := func(rel, marker string) {
-		q.Set("marker", marker)
+	link := func(rel string, marker int) {
+		if q.Del("marker"); len(ids) > 0 {
+			q.Set("marker", ids[marker])
+		}
 		page.Links = append(page.Links, pageLink{rel, "http://" + r.Host + r.URL.Path + "?" + q.Encode()})
 	}
-	if q.Del("page_reverse"); q.Has("limit") && len(ids) > 0 && (reverse || len(ids) == limit) {
-		link("next", ids[len(ids)-1])
+	if q.Del("page_reverse"); q.Has("limit") && (reverse || len(ids) == limit) {
+		link("next", len(ids)-1)
 	}
-	if q.Set("page_reverse", "True"); q.Has("limit") && len(ids) > 0 && (!reverse || len(ids) == limit) {
-		link("previous", ids[0])
+	if q.Set("page_reverse", "True"); q.Has("limit") && (!reverse || len(ids) == limit) {
+		link("previous", 0)
 	}
 	_ = json.NewEncoder(w).Encode(page)
 }

@@ -134,8 +134,10 @@ func TestAFilteredListHasFullPagesInBothDirections(t *testing.T) {
 	}
 	pages, back := follow("/v2.0/subnets?leak_routes=True&limit=2&fields=name", "next")
 	assert.Equal(t, []string{"s0 s2", "s4 s6", "s8"}, pages)
-	pages, _ = follow(back, "previous")
+	pages, back = follow(back, "previous")
 	assert.Equal(t, []string{"s4 s6", "s0 s2", ""}, pages)
+	pages, _ = follow(back, "next")
+	assert.Equal(t, []string{"s0 s2", "s4 s6", "s8"}, pages, "the empty page leads back to the first")
 	pages, _ = follow("/v2.0/subnets?leak_routes=1&fields=name", "next")
 	assert.Equal(t, []string{"s0 s2 s4 s6 s8"}, pages)
 	assert.NotContains(t, r.get("/v2.0/subnets?limit=2&fields=leak_routes"), "fields=id")
