@@ -36,7 +36,7 @@ type outcome struct {
 
 func startClient(t testing.TB, stack *lab.OpenStack) client {
 	t.Helper()
-	cmd := stack.Command(t, "python3", "-c", clientScript)
+	cmd := stack.Command(t, "python3", "-P", "-c", clientScript)
 	cmd.Stderr = os.Stderr
 	stdin, err := cmd.StdinPipe()
 	require.NoError(t, err)

@@ -39,7 +39,6 @@ type cloud struct {
 type user struct {
 	api
 	client
-	id string
 }
 
 func startCloud(t testing.TB) *cloud {
@@ -114,7 +113,6 @@ func (c *cloud) login(t testing.TB, name string) user {
 		api: api{url: c.proxy + "/v2.0", token: r.header.Get("X-Subject-Token")},
 		client: c.client.as("--os-auth-url", c.stack.Keystone+"/v3", "--os-username", name, "--os-password", "secret",
 			"--os-project-name", name, "--os-user-domain-id", "default", "--os-project-domain-id", "default"),
-		id: member[struct{ User struct{ ID string } }](t, r, "token").User.ID,
 	}
 }
 

@@ -127,7 +127,7 @@ func (c *cloud) testRoles(t *testing.T) {
 	history := decode[[]struct{ Actor string }](t, c.ovnleak(t, "history -f json "+s.id))
 	require.Len(t, history, 2)
 	for _, change := range history {
-		require.Contains(t, change.Actor, "admin")
+		require.Equal(t, "admin", change.Actor)
 	}
 }
 
