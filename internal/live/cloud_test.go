@@ -319,6 +319,8 @@ var texts = map[string][]string{
 	"logical_port":      {"", "vm1"},
 	"match":             {"1", "ip4"},
 	"action":            {"reroute", "allow"},
+	"chain":             {"", "late"},
+	"jump_chain":        {"", "late"},
 	"nexthops":          {"198.18.0.1", "198.18.9.1"},
 	"dst_ip":            {"198.18.0.1", "198.18.9.1"},
 	"min_tx":            {"", "300"}, "min_rx": {"", "300"}, "detect_mult": {"", "3"},

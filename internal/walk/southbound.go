@@ -16,17 +16,16 @@ import (
 // This file adds what only the Southbound database knows. Without it, each function
 // says what the Northbound rows call for.
 
-// routesIn returns the prefixes of the BGP router's rows in a Southbound table, and whether they are known.
-func (j *journey) routesIn(table string) (prefixes []netip.Prefix, known bool) {
-	datapaths, known := j.Southbound.ask(wire.Select("Datapath_Binding", []string{"external_ids"}, wire.Includes("external_ids", wire.Pair("name", j.bgp.Name))))
+// routesIn returns the prefixes of the BGP router's rows in a Southbound table.
+func (j *journey) routesIn(table string) (prefixes []netip.Prefix) {
+	datapaths, _ := j.Southbound.ask(wire.Select("Datapath_Binding", []string{"external_ids"}, wire.Includes("external_ids", wire.Pair("name", j.bgp.Name))))
 	for _, datapath := range datapaths {
-		routes, answered := j.Southbound.ask(wire.Select(table, []string{"ip_prefix"}, wire.Equal("datapath", ovsdb.UUID{GoUUID: datapath.UUID()})))
+		routes, _ := j.Southbound.ask(wire.Select(table, []string{"ip_prefix"}, wire.Equal("datapath", ovsdb.UUID{GoUUID: datapath.UUID()})))
 		for _, route := range nb.As[nb.Route](routes) {
 			prefixes = append(prefixes, route.Prefix())
 		}
-		known = known && answered
 	}
-	return prefixes, known
+	return prefixes
 }
 
 // advertised returns the hop for a prefix that the rows advertise. In hosts mode, a subnet needs some host route.
@@ -34,7 +33,7 @@ func (j *journey) advertised(prefix netip.Prefix) trail {
 	if j.Southbound == nil {
 		return j.note(leak.HopOK, "advertisement", prefix.String(), "the BGP router should advertise it, in %v mode", j.world.Settings.Advertise)
 	}
-	routes, _ := j.routesIn("Advertised_Route")
+	routes := j.routesIn("Advertised_Route")
 	routes = slices.DeleteFunc(routes, func(p netip.Prefix) bool {
 		return p != prefix && (j.world.Settings.Advertise != leak.Hosts || !nb.Covers(prefix, p))
 	})
@@ -49,7 +48,7 @@ func (j *journey) advertised(prefix netip.Prefix) trail {
 
 // learnedRoute returns a route to the client that the BGP router has learned from the fabric.
 func (j *journey) learnedRoute() netip.Prefix {
-	routes, _ := j.routesIn("Learned_Route")
+	routes := j.routesIn("Learned_Route")
 	if i := slices.IndexFunc(routes, j.client.Overlaps); i >= 0 {
 		return routes[i]
 	}
