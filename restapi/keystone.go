@@ -21,8 +21,8 @@ type keystone struct {
 	transport http.RoundTripper
 }
 
-// authorize returns the name of a token's user, if the token has a role. If Keystone does not
-// say, it returns an error that is neither of an [Authorizer]'s verdicts.
+// authorize returns the name of a token's user, and an error unless the token has the role.
+// If Keystone gives no verdict, the error is a plain one, which the client sees as 503.
 func (k keystone) authorize(ctx context.Context, token, role string) (user string, _ error) {
 	if token == "" {
 		return "", ErrUnauthenticated
@@ -38,14 +38,19 @@ func (k keystone) authorize(ctx context.Context, token, role string) (user strin
 	switch answered := errors.As(err, &status); {
 	case answered && status.Actual == http.StatusUnauthorized:
 		return "", ErrUnauthenticated
+	case answered && status.Actual == http.StatusForbidden:
+		return "", fail(http.StatusForbidden, "PolicyNotAuthorized", "Keystone does not let this token look itself up, so its roles are unknown.")
 	case answered: // its body may quote the token
 		return "", fmt.Errorf("checking a token at Keystone: it answered with status %d", status.Actual)
 	case err != nil:
 		return "", fmt.Errorf("checking a token at Keystone: %w", err)
-	case !slices.ContainsFunc(found.Roles, func(r tokens.Role) bool { return strings.EqualFold(r.Name, role) }): // as oslo.policy compares
-		return "", fail(http.StatusForbidden, "PolicyNotAuthorized", "Setting leak_routes needs the role %q.", role)
-	case found.User.Domain.ID != "default" && found.User.Domain.Name != "":
-		return found.User.Name + "@" + found.User.Domain.Name, nil
 	}
-	return found.User.Name, nil
+	user = found.User.Name
+	if found.User.Domain.ID != "default" && found.User.Domain.Name != "" {
+		user += "@" + found.User.Domain.Name
+	}
+	if !slices.ContainsFunc(found.Roles, func(r tokens.Role) bool { return strings.EqualFold(r.Name, role) }) { // as oslo.policy compares
+		return user, fail(http.StatusForbidden, "PolicyNotAuthorized", "Setting leak_routes needs the role %q.", role)
+	}
+	return user, nil
 }

@@ -27,13 +27,17 @@ type ProxyConfig struct {
 	// DryRun is a store that refuses what Store would and changes nothing, such as a [ManagerStore]
 	// of a dry-run manager. Without it, a request that sets leak_routes may set nothing else.
 	DryRun Store
-	// Timeout limits Keystone and the stores in one update. Zero means half a minute. Nothing limits Neutron.
+	// Timeout limits Keystone and the stores in one update. Zero means half a minute. It does not limit Neutron.
 	Timeout time.Duration
 
-	// Transport reaches both services. Nil means one like [http.DefaultTransport] that uses no HTTP proxy.
+	// Transport reaches both services. Nil means one that uses no HTTP proxy, and asks for no
+	// compression that the client did not ask for.
 	Transport http.RoundTripper
 	// Logger gets a line for each update, and the errors that clients are not shown. Nil discards them.
 	Logger *slog.Logger
+	// Superseded, if set, is called once, when a reply shows that Neutron has leak_routes itself.
+	// The host must then stop whatever else of its own writes leaks. See [ErrSuperseded].
+	Superseded func()
 }
 
 // Proxy gives leak_routes to a Neutron that lacks it. It adds the attribute to subnets, and
@@ -51,7 +55,7 @@ type Proxy struct {
 	reverse  *httputil.ReverseProxy
 
 	storeIsAway atomic.Bool // its latest answer was a failure, or late
-	superseded  sync.Once   // logs that Neutron has the attribute itself
+	superseded  sync.Once   // reports that Neutron has the attribute itself
 }
 
 // NewProxy returns a proxy. It does no I/O: see [Proxy.CheckNeutron].
@@ -67,7 +71,7 @@ func NewProxy(cfg ProxyConfig) (*Proxy, error) {
 	cfg.Role, cfg.Timeout = cmp.Or(cfg.Role, "admin"), cmp.Or(cfg.Timeout, 30*time.Second)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	if cfg.Transport == nil {
-		cfg.Transport = &http.Transport{TLSHandshakeTimeout: 10 * time.Second, IdleConnTimeout: 90 * time.Second}
+		cfg.Transport = &http.Transport{TLSHandshakeTimeout: 10 * time.Second, IdleConnTimeout: 90 * time.Second, DisableCompression: true}
 	}
 	p := &Proxy{
 		cfg: cfg, api: &api{Config{Store: cfg.Store, Logger: cfg.Logger}},
@@ -95,12 +99,18 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) { p.reverse.Se
 func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 	target := *p.neutron
 	if r.In.URL.Path == target.Path || strings.HasPrefix(r.In.URL.Path, target.Path+"/") {
-		target.Path, target.RawPath = "", "" // it has Neutron's path already, as a link does
+		// Neutron is mounted under a path, and this request starts with it: the client has
+		// followed one of Neutron's links. Adding the path again would double it.
+		target.Path, target.RawPath = "", ""
 	}
 	r.SetURL(&target)
 	r.Out.Host, r.Out.URL.RawQuery = r.In.Host, r.In.URL.RawQuery
 	r.Out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
 	r.SetXForwarded()
+	if r.In.Header["Forwarded"] != nil { // Neutron would prefer our guesses to the load balancer's word
+		r.Out.Header.Del("X-Forwarded-Host")
+		r.Out.Header.Del("X-Forwarded-Proto")
+	}
 	for _, name := range []string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 		if values := r.In.Header[name]; values != nil {
 			r.Out.Header[name] = values
@@ -112,11 +122,12 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-// ourPaths are those that the proxy has something to add to. If it misses another spelling
-// of one, nothing is lost: Neutron refuses an attribute that it does not know.
+// ourPaths matches the paths that the proxy has something to add to. Another spelling of a
+// subnet's path goes straight to Neutron. That gets past no check, because Neutron refuses
+// leak_routes as an unknown attribute.
 var ourPaths = regexp.MustCompile(`^/v2\.0/(subnets|extensions)(?:/([^/]+?))?(?:\.json)?/?$`)
 
-// exchange gets the reply to a request that is ready for Neutron.
+// exchange gets the reply to a request that rewrite has aimed at Neutron.
 func (p *Proxy) exchange(r *http.Request) (*http.Response, error) {
 	parts := ourPaths.FindStringSubmatch(strings.TrimPrefix(r.URL.Path, p.neutron.Path))
 	if parts == nil {

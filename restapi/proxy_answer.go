@@ -13,13 +13,14 @@ import (
 // answer is a reply of Neutron's that the proxy may edit.
 type answer struct {
 	*http.Response
-	body members // nil unless it is a success, which has then been read
+	// body is the JSON object of a successful reply. For any other it is nil, and Response.Body is still unread.
+	body members
 }
 
 // ask sends a request to Neutron.
 func (p *Proxy) ask(r *http.Request) (answer, error) {
 	r = r.Clone(r.Context())
-	r.Header.Del("Accept-Encoding") // the transport then undoes any compression
+	r.Header.Del("Accept-Encoding") // so that the reply is plain JSON
 	response, err := p.cfg.Transport.RoundTrip(r)
 	if err != nil || response.StatusCode != http.StatusOK && response.StatusCode != http.StatusCreated {
 		return answer{Response: response}, err
@@ -48,10 +49,10 @@ func (m members) text(name string) (s string) {
 	return s
 }
 
-// object returns a member that is an object, or nil.
-func (m members) object(name string) (o members) {
-	_ = json.Unmarshal(m[name], &o)
-	return o
+// subnet returns the member "subnet" if it is an object, or nil.
+func (m members) subnet() (s members) {
+	_ = json.Unmarshal(m["subnet"], &s)
+	return s
 }
 
 // objects returns a member that is a list of objects, or nil.
@@ -66,6 +67,17 @@ func (a answer) reply() *http.Response {
 		return a.Response
 	}
 	return a.instead(a.StatusCode, encode(a.body))
+}
+
+// buffered returns a reply that failed with its body in memory, so that it outlasts the request's context.
+func (a answer) buffered() (*http.Response, error) {
+	defer a.Body.Close()
+	data, err := io.ReadAll(a.Body)
+	if err != nil {
+		return nil, err
+	}
+	a.Body = io.NopCloser(bytes.NewReader(data))
+	return a.Response, nil
 }
 
 // instead returns another reply with this one's headers, which hold Neutron's request ID.

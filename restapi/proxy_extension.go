@@ -15,8 +15,8 @@ var ErrSuperseded = errors.New("this Neutron offers ovn-bgp itself; to move over
 // CheckNeutron returns [ErrSuperseded] if Neutron offers the extension, nil if it does not,
 // and any other error if it would not say. Most want a token for that, which may be anyone's.
 //
-// A proxy that was never checked notices at its first request. It then logs that error, and leaves
-// the attribute to Neutron.
+// A proxy that was never checked notices at its first request. It then logs that error, calls
+// ProxyConfig.Superseded, and leaves the attribute to Neutron.
 func (p *Proxy) CheckNeutron(ctx context.Context, token string) error {
 	r, err := http.NewRequestWithContext(ctx, http.MethodGet, p.neutron.JoinPath("v2.0", "extensions").String(), nil)
 	if err != nil {
@@ -42,7 +42,12 @@ func (p *Proxy) CheckNeutron(ctx context.Context, token string) error {
 func isOurExtension(e members) bool { return e.text("alias") == extension["alias"] }
 
 func (p *Proxy) noteSuperseded(ctx context.Context) {
-	p.superseded.Do(func() { p.cfg.Logger.ErrorContext(ctx, "leaving leak_routes to Neutron", "error", ErrSuperseded) })
+	p.superseded.Do(func() {
+		p.cfg.Logger.ErrorContext(ctx, "leaving leak_routes to Neutron", "error", ErrSuperseded)
+		if p.cfg.Superseded != nil {
+			p.cfg.Superseded()
+		}
+	})
 }
 
 // extensions adds ours. Neutron is asked even for that one, since it checks the token.

@@ -24,7 +24,8 @@ func (l pageLink) params() url.Values {
 	return params
 }
 
-// withQuery returns the link's URL with the client's own parameters, but for those that choose the page.
+// withQuery returns the link's URL with another query. The parameters that choose the page come
+// from paging, and the rest are those that the client asked with.
 func (l pageLink) withQuery(asked, paging url.Values) string {
 	params := maps.Clone(asked)
 	for _, name := range []string{"limit", "marker", "page_reverse"} {

@@ -3,11 +3,13 @@ package restapi
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -51,7 +53,8 @@ func (p *Proxy) readFlags(ctx context.Context, id string) func() flags {
 func (p *Proxy) flagsOf(ctx context.Context, id string) (flags, error) {
 	if id != "" {
 		leaked, err := p.cfg.Store.Leaked(ctx, id)
-		if err != nil && refusalStatus(err) != http.StatusBadRequest { // no subnet has such an ID
+		// The store refuses a malformed ID with 400. That is no outage: such a subnet is not leaked.
+		if err != nil && refusalStatus(err) != http.StatusBadRequest {
 			return nil, err
 		}
 		return flags{id: leaked}, nil
@@ -67,7 +70,7 @@ func (p *Proxy) flagsOf(ctx context.Context, id string) (flags, error) {
 	return found, nil
 }
 
-// mark gives subnets the attribute, unless Neutron has.
+// mark adds leak_routes to subnets. One that has it already got it from Neutron, and keeps that value.
 func (p *Proxy) mark(ctx context.Context, found flags, subnets ...members) {
 	for _, s := range subnets {
 		switch {
@@ -96,6 +99,11 @@ func (k picking) trim(subnets ...members) {
 	}
 }
 
+// neutronQuery reads a query as Neutron does, where a semicolon separates parameters too.
+func neutronQuery(query string) (url.Values, error) {
+	return url.ParseQuery(strings.ReplaceAll(query, ";", "&"))
+}
+
 // withParams returns a copy of a request that has another query.
 func withParams(r *http.Request, params url.Values) *http.Request {
 	r = r.Clone(r.Context())
@@ -105,7 +113,7 @@ func withParams(r *http.Request, params url.Values) *http.Request {
 
 // subnets passes on a request whose reply holds one subnet or a list, and adds the attribute to those.
 func (p *Proxy) subnets(r *http.Request, id string) (*http.Response, error) {
-	asked, err := url.ParseQuery(r.URL.RawQuery)
+	asked, err := neutronQuery(r.URL.RawQuery)
 	picked, filters := pickingOf(asked), r.Method == http.MethodGet && id == "" && asked.Has(leakRoutes)
 	if err != nil || !picked.attribute && !filters {
 		return p.cfg.Transport.RoundTrip(r)
@@ -123,7 +131,10 @@ func (p *Proxy) subnets(r *http.Request, id string) (*http.Response, error) {
 	if err != nil || a.body == nil {
 		return a.Response, err
 	}
-	if one := a.body.object("subnet"); one != nil {
+	if one := a.body.subnet(); one != nil {
+		if id != "" && one.text("id") != id { // Neutron's database may ignore case, and the store does not
+			found = p.readFlags(r.Context(), one.text("id"))
+		}
 		p.mark(r.Context(), found(), one)
 		picked.trim(one)
 		a.body["subnet"] = encode(one)
@@ -147,13 +158,13 @@ const scanSize = 500
 // filter lists the subnets whose attribute has one of the asked values. Neutron cannot, so it
 // reads Neutron's pages until its own is full.
 func (p *Proxy) filter(r *http.Request, asked url.Values, read func() flags) (*http.Response, error) {
-	params := r.URL.Query()
+	params, _ := neutronQuery(r.URL.RawQuery) // the caller has parsed it
 	params.Del(leakRoutes)
 	limit, _ := strconv.Atoi(asked.Get("limit")) // Neutron refuses a bad one
 	if limit > 0 {
 		params.Set("limit", strconv.Itoa(max(limit, scanSize)))
 	}
-	reverse, _ := parseBool(asked.Get("page_reverse"))
+	reverse := strings.EqualFold(asked.Get("page_reverse"), "true") // Neutron takes no other spelling here
 	a, err := p.ask(withParams(r, params))
 	if err != nil || a.body == nil {
 		return a.Response, err
@@ -186,7 +197,11 @@ func (p *Proxy) filter(r *http.Request, asked url.Values, read func() flags) (*h
 		if !further || len(batch) == 0 || limit > 0 && len(page) >= limit {
 			break
 		}
-		params.Set("marker", batch[len(batch)-1].text("id"))
+		marker := batch[len(batch)-1].text("id")
+		if marker == params.Get("marker") {
+			return nil, errors.New("its list of subnets does not move past the marker")
+		}
+		params.Set("marker", marker)
 		if a, err = p.ask(withParams(r, params)); err != nil || a.body == nil {
 			return a.Response, err
 		}

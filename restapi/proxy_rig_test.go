@@ -87,7 +87,7 @@ func (s *standIn) list(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "Neutron refuses that filter", http.StatusBadRequest)
 		return
 	}
-	reverse, limit := q.Has("page_reverse"), len(ids)+1
+	reverse, limit := strings.EqualFold(q.Get("page_reverse"), "true"), len(ids)+1
 	if q.Has("limit") {
 		limit, _ = strconv.Atoi(q.Get("limit"))
 		limit = min(limit, 2)

@@ -41,6 +41,10 @@ func TestOnlyTheRoleSetsTheAttributeAndNeutronDecidesWhoSeesIt(t *testing.T) {
 	assert.Equal(t, http.StatusNotFound, r.as("stranger", http.MethodGet, web, "").Code)
 	assert.Equal(t, asked, r.neutron.keystoneAsked, "only setting it needs Keystone")
 	assert.NotContains(t, r.log.String(), "-token")
+	assert.Contains(t, r.log.String(), "user=owner@ops subnet=web")
+
+	r.neutron.subnets["WEB"] = r.neutron.subnets["web"] // as in a database that ignores case
+	assert.Contains(t, r.get("/v2.0/subnets/WEB"), `"leak_routes":true`)
 }
 
 func TestAnotherRoleCanBeNamed(t *testing.T) {
@@ -50,7 +54,7 @@ func TestAnotherRoleCanBeNamed(t *testing.T) {
 }
 
 func TestWithoutKeystonesWordNothingIsSet(t *testing.T) {
-	for keystone, want := range map[int]int{500: 503, 404: 503, 307: 503, 200: 503, 401: 401} {
+	for keystone, want := range map[int]int{500: 503, 404: 503, 307: 503, 200: 503, 401: 401, 403: 403} {
 		r := newProxyRig(t)
 		r.neutron.keystoneStatus = keystone
 		r.neutron.other = func(http.ResponseWriter, *http.Request) { t.Error("the token followed a redirect") }
@@ -76,6 +80,38 @@ func TestAnUpdateChangesAllOrNothing(t *testing.T) {
 	refused(t, put("wide", `"leak_routes": true, "name": "new"`), http.StatusConflict, "LeakRoutesOverlap")
 	assert.Contains(t, put("bare", `"leak_routes": false`).Body.String(), `"leak_routes":false,"name":"old"`)
 	assert.Contains(t, r.get("/v2.0/subnets/wide"), `"leak_routes":false,"name":"old"`)
+}
+
+// transportFunc lets a test act as a request passes.
+type transportFunc func(*http.Request) (*http.Response, error)
+
+func (f transportFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func TestAnUpdateThatReachedNeutronOutlastsItsClient(t *testing.T) {
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	r := newProxyRig(t, func(c *restapi.ProxyConfig) {
+		next := c.Transport
+		c.Transport = transportFunc(func(out *http.Request) (*http.Response, error) {
+			if out.Method == http.MethodPut {
+				hangUp()
+			}
+			return next.RoundTrip(out)
+		})
+	})
+	request := httptest.NewRequestWithContext(ctx, http.MethodPut, web, strings.NewReader(`{"subnet": {"leak_routes": true, "name": "new"}}`))
+	request.Header.Set("X-Auth-Token", "admin-token")
+	r.proxy.ServeHTTP(httptest.NewRecorder(), request)
+	assert.Contains(t, r.get(web), `"leak_routes":true,"name":"new"`)
+}
+
+func TestALoadBalancersForwardedHeaderGetsNoRival(t *testing.T) {
+	r := newProxyRig(t)
+	r.neutron.other = func(w http.ResponseWriter, in *http.Request) {
+		fmt.Fprint(w, in.Header["Forwarded"], in.Header["X-Forwarded-Proto"], in.Header["X-Forwarded-Host"])
+	}
+	assert.Equal(t, "[proto=https] [] []", r.as("owner", http.MethodGet, "/v2.0/ports", "", "Forwarded", "proto=https").Body.String())
+	assert.Equal(t, "[] [http] [cloud.example:9696]", r.get("/v2.0/ports"))
 }
 
 // awayStore is a store whose database is down.
@@ -140,6 +176,8 @@ func TestAFilteredListHasFullPagesInBothDirections(t *testing.T) {
 	assert.Equal(t, []string{"s0 s2", "s4 s6", "s8"}, pages, "the empty page leads back to the first")
 	pages, _ = follow("/v2.0/subnets?leak_routes=1&fields=name", "next")
 	assert.Equal(t, []string{"s0 s2 s4 s6 s8"}, pages)
+	pages, _ = follow("/v2.0/subnets?leak_routes=1;fields=name;limit=3;page_reverse=1", "next")
+	assert.Equal(t, []string{"s0 s2 s4", "s6 s8"}, pages, "to Neutron, only True reverses")
 	assert.NotContains(t, r.get("/v2.0/subnets?limit=2&fields=leak_routes"), "fields=id")
 	refused(t, r.as("owner", http.MethodGet, "/v2.0/subnets?leak_routes=perhaps", ""), http.StatusBadRequest, "InvalidInput")
 }
@@ -155,7 +193,8 @@ func TestTheExtensionIsAddedForThoseWhomNeutronLetsIn(t *testing.T) {
 }
 
 func TestANeutronThatHasTheAttributeKeepsIt(t *testing.T) {
-	r := newProxyRig(t)
+	told := 0
+	r := newProxyRig(t, func(c *restapi.ProxyConfig) { c.Superseded = func() { told++ } })
 	r.neutron.extensions, r.neutron.subnets["web"]["leak_routes"] = `{"alias": "ovn-bgp"}`, []byte("false")
 	require.ErrorIs(t, r.proxy.CheckNeutron(t.Context(), "owner-token"), restapi.ErrSuperseded)
 	assert.Equal(t, http.StatusOK, r.as("admin", http.MethodPut, web, on).Code)
@@ -163,6 +202,7 @@ func TestANeutronThatHasTheAttributeKeepsIt(t *testing.T) {
 	assert.Contains(t, r.get(web), `"leak_routes":true`)
 	assert.JSONEq(t, `{"extensions": [{"alias": "ovn-bgp"}]}`, r.get("/v2.0/extensions"))
 	assert.Equal(t, 1, strings.Count(r.log.String(), "to move over"))
+	assert.Equal(t, 1, told)
 }
 
 func TestAnyOtherRequestStreamsThroughUntouched(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -16,6 +17,9 @@ import (
 // maxProxiedBody is the most of an update that the proxy looks into. A longer one goes to
 // Neutron as it is, which refuses it if it has leak_routes.
 const maxProxiedBody = 1 << 20
+
+// maxMixedUpdate limits an update of leak_routes along with other attributes, which no client can cancel.
+const maxMixedUpdate = 10 * time.Minute
 
 func withBody(r *http.Request, body []byte) *http.Request {
 	r = r.Clone(r.Context())
@@ -40,7 +44,7 @@ func (p *Proxy) update(r *http.Request, id string) (*http.Response, error) {
 	whole := r.Clone(r.Context())
 	whole.Body = io.NopCloser(io.MultiReader(bytes.NewReader(data), r.Body))
 	body, _ := parseBody(data) // Neutron says what is wrong with it
-	others := body.object("subnet")
+	others := body.subnet()
 	value := others[leakRoutes]
 	if value == nil {
 		return p.subnets(whole, id)
@@ -54,7 +58,7 @@ func (p *Proxy) update(r *http.Request, id string) (*http.Response, error) {
 	if err != nil || a.body == nil {
 		return a.Response, err
 	}
-	subnet := a.body.object("subnet")
+	subnet := a.body.subnet()
 	if subnet[leakRoutes] != nil {
 		p.noteSuperseded(r.Context())
 		return p.cfg.Transport.RoundTrip(whole)
@@ -66,11 +70,19 @@ func (p *Proxy) update(r *http.Request, id string) (*http.Response, error) {
 
 	ctx, id := lifecycle.WithActor(r.Context(), actor), subnet.text("id")
 	if len(others) > 0 {
+		// Neutron finishes a write even if the client hangs up, so from here on the proxy does too.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), maxMixedUpdate)
+		defer cancel()
 		body["subnet"] = encode(others)
-		if a, err = p.ask(withBody(withParams(r, nil), encode(body))); err != nil || a.body == nil {
-			return a.Response, err
+		if a, err = p.ask(withBody(withParams(r.WithContext(ctx), nil), encode(body))); err != nil {
+			p.cfg.Logger.ErrorContext(ctx, "leak_routes was not set, and Neutron may have taken the rest", "subnet", id, "error", err)
+			return nil, err
 		}
-		subnet, ctx = a.body.object("subnet"), context.WithoutCancel(ctx) // half of it is done
+		if a.body == nil {
+			return a.buffered()
+		}
+		subnet = a.body.subnet()
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.cfg.Timeout)
 	defer cancel()
@@ -93,6 +105,9 @@ func (p *Proxy) admit(r *http.Request, subnet members, value []byte, withOthers 
 	ctx, cancel := context.WithTimeout(r.Context(), p.cfg.Timeout)
 	defer cancel()
 	if actor, err = p.keystone.authorize(ctx, r.Header.Get(tokenHeader), p.cfg.Role); err != nil {
+		if actor != "" {
+			p.cfg.Logger.WarnContext(ctx, "refused to set leak_routes", "user", actor, "subnet", subnet.text("id"), "needs_role", p.cfg.Role)
+		}
 		return "", false, err
 	}
 	if leaked, _, err = parseUpdate(members{"subnet": encode(members{leakRoutes: value})}); err != nil {

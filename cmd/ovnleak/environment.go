@@ -56,7 +56,8 @@ func (a *app) readEnvironment(cmd *cobra.Command) error {
 	flags := cmd.Flags()
 	decided := map[string]bool{"help": true} // unlike Changed, it includes a switch that was turned off
 	for _, prefix := range []string{cmd.CommandPath(), cmd.Root().Name()} {
-		// A flag gives way to a rival from a stronger source. The command judges rivals from one source.
+		// Rivals are flags that exclude each other. If a stronger source has set one, this source's
+		// value for the other is ignored. If this source sets both, the command refuses them.
 		var open []*pflag.Flag
 		flags.VisitAll(func(flag *pflag.Flag) {
 			_, unshared := flag.Annotations[unsharedAnnotation]
@@ -113,7 +114,7 @@ func flagValues(flag *pflag.Flag, text string) ([]string, error) {
 			return nil, nil
 		}
 		return []string{strconv.FormatBool(on)}, nil
-	case strings.Contains(flag.Usage, "repeatable"): // so the help tells the user which flags these are
+	case strings.Contains(flag.Usage, "repeatable"): // going by that word keeps the help and the behaviour in step
 		return splitWords(text)
 	}
 	return []string{text}, nil

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -97,4 +98,30 @@ func TestTheProxyRefusesToStart(t *testing.T) {
 		assert.NotZero(t, code, flags)
 		assert.Contains(t, output, says)
 	}
+}
+
+func TestAProxyThatMeetsNeutronsOwnAttributeStopsFollowing(t *testing.T) {
+	ovn := lab.Start(t, lab.Options{Load: lab.NeutronCloud(t)})
+	openStack, cert, _ := tlsOpenStack(t, "", "ovn-bgp") // with no OS_* variables, the start cannot tell
+	listen := lab.FreePort(t, netip.MustParseAddr("127.0.0.1"))
+	ctx, stop := context.WithCancel(t.Context())
+	ended := make(chan int)
+	go func() {
+		line := fmt.Sprintf("serve --nb %s --listen %v --neutron-url %s --keystone-url %[3]s --openstack-ca-cert %s", ovn.NB, listen, openStack.URL, cert)
+		ended <- run(ctx, strings.Fields(line), nil, io.Discard, io.Discard)
+	}()
+	defer func() { stop(); assert.Zero(t, <-ended) }()
+	get := func(t require.TestingT, path string) string {
+		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprint("http://", listen, path), nil)
+		request.Header.Set("X-Auth-Token", "t0ken")
+		response, err := http.DefaultTransport.RoundTrip(request) // which follows no redirect
+		require.NoError(t, err)
+		defer response.Body.Close()
+		body, _ := io.ReadAll(response.Body)
+		return string(body)
+	}
+	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Equal(c, "ok\n", get(c, "/readyz")) }, time.Minute, 20*time.Millisecond)
+	assert.Contains(t, get(t, "//v2.0/./ports"), "ovn-bgp", "Neutron gets an untidy path as it is")
+	assert.Contains(t, get(t, "/v2.0/extensions"), "ovn-bgp")
+	assert.Contains(t, get(t, "/readyz"), "the follower has stopped")
 }

@@ -72,9 +72,9 @@ func (c *cloud) testReads(t *testing.T) {
 	proxy, direct := c.admin.with("Host", "network.example:9696"), c.direct.with("Host", "network.example:9696")
 
 	for path, hasAttribute := range map[string]bool{
-		"/subnets/ID":             true,
-		"/subnets/ID.json":        true,
-		"/subnets/ID?fields=name": false,
+		"/subnets/ID":                                                true,
+		"/subnets/ID.json":                                           true,
+		"/subnets/ID?fields=name":                                    false,
 		"/subnets/ID?fields=name&fields=leak_routes":                 true,
 		"/subnets.json?name=reads":                                   true,
 		"/subnets?name=reads&limit=1":                                true,

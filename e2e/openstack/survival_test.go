@@ -16,7 +16,9 @@ import (
 // that Neutron deleted and serve made again would show.
 func (c *cloud) ourRows(t testing.TB) map[string]string {
 	rows := lab.Dump(t, c.ovn.Client(t))
-	maps.DeleteFunc(rows, func(_, row string) bool { return !strings.Contains(row, "ovnleak") && !strings.Contains(row, bgpRouter) })
+	maps.DeleteFunc(rows, func(_, row string) bool {
+		return !strings.Contains(row, "ovnleak") && !strings.Contains(row, bgpRouter)
+	})
 	return rows
 }
 
@@ -24,7 +26,7 @@ func (c *cloud) ourRows(t testing.TB) map[string]string {
 func (c *cloud) testSurvival(t *testing.T) {
 	s := c.addLeak(t, "survivor", "10.8.0.0/24")
 	port := c.addPort(t, s, "10.8.0.5")
-	t.Log(c.ovnleak(t, "explain 10.8.0.5"), c.ovnleak(t, "doctor"))
+	require.Contains(t, c.ovnleak(t, "explain 10.8.0.5 --sb="), s.id)
 	ports := c.ovn.NBCtl(t, "lrp-list", bgpRouter)
 	for _, name := range []string{"ovnleak-handoff-", "-provider", "-uplink-node1-", "-uplink-node2-", "-nat-"} {
 		require.Contains(t, ports, name)
@@ -56,10 +58,11 @@ func (c *cloud) testSurvival(t *testing.T) {
 	c.stack.KillNeutron()
 	c.stack.StartNeutron(t)
 	c.awaitNeutron(t)
-	eventually(t, func(collect *assert.CollectT) { require.Equal(collect, `"0"`, c.ovn.NBCtl(t, "get", "Logical_Router", bgpRouter, age)) })
+	eventually(t, func(collect *assert.CollectT) {
+		require.Equal(collect, `"0"`, c.ovn.NBCtl(t, "get", "Logical_Router", bgpRouter, age))
+	})
 	c.ovn.NBCtl(t, "set", "Logical_Router", bgpRouter, age+"="+before)
 	survived(c.stack.NeutronLog(t))
-	t.Log(c.stack.NeutronLog(t))
 
 	// Neutron can still take apart what a leak rests on.
 	c.owner.must(t, http.MethodPut, "/routers/"+c.router+"/remove_router_interface", `{"subnet_id": %q}`, s.id)

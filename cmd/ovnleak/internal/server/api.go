@@ -15,10 +15,11 @@ import (
 	"github.com/ovnleak/ovnleak/restapi"
 )
 
-// newAPI returns the proxy for Neutron, or else the API on its own.
-func newAPI(ctx context.Context, cfg Config, m *lifecycle.Manager) (http.Handler, error) {
+// newAPI returns the proxy for Neutron, or else the API on its own. The proxy calls
+// superseded if Neutron turns out to have leak_routes itself.
+func newAPI(ctx context.Context, cfg Config, m *lifecycle.Manager, superseded func()) (http.Handler, error) {
 	if cfg.OpenStack != nil {
-		return newProxy(ctx, cfg, newStore(cfg, m), newStore(cfg, m.DryRun()))
+		return newProxy(ctx, cfg, newStore(cfg, m), newStore(cfg, m.DryRun()), superseded)
 	}
 	api, err := newOwnAPI(cfg, m)
 	return limit(cfg.Timeout, api), err

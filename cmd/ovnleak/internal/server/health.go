@@ -29,6 +29,8 @@ type health struct {
 	asked     atomic.Pointer[time.Time] // when the oldest unanswered probe was sent; nil if there is none
 	lastPass  atomic.Pointer[error]     // nil before the first
 	contended int                       // passes in a row; only the follower's goroutine uses it
+
+	superseded atomic.Bool // Neutron has leak_routes itself, so the follower has stopped
 }
 
 func (h *health) observePass(err error) {
@@ -61,6 +63,8 @@ func (h *health) probe(ctx context.Context, db lifecycle.Transactor) {
 // it holds no error's text.
 func (h *health) problem() string {
 	switch last, asked := h.lastPass.Load(), h.asked.Load(); {
+	case h.superseded.Load():
+		return "Neutron has leak_routes itself, so the follower has stopped; see the log"
 	case !h.connected():
 		return "no connection to the Northbound database"
 	case asked != nil && time.Since(*asked) > probeWithin:

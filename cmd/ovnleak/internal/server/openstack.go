@@ -58,18 +58,21 @@ func (o *OpenStack) Prepare(caFile string, allowPlain bool, reloads *Reloads) (e
 				return nil, fmt.Errorf("--openstack-ca-cert %q holds no certificate; give a PEM file", caFile)
 			}
 		}
-		return &http.Transport{TLSClientConfig: config, TLSHandshakeTimeout: 10 * time.Second, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: 64}, nil
+		return &http.Transport{
+			TLSClientConfig: config, TLSHandshakeTimeout: 10 * time.Second,
+			IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: 64, DisableCompression: true,
+		}, nil
 	})
 	return err
 }
 
 // newProxy returns the proxy, unless Neutron says that it has leak_routes itself. A Neutron
 // that is away or wants a token does not stop the start.
-func newProxy(ctx context.Context, cfg Config, store, dryRun restapi.Store) (http.Handler, error) {
+func newProxy(ctx context.Context, cfg Config, store, dryRun restapi.Store, superseded func()) (http.Handler, error) {
 	o := cfg.OpenStack
 	proxy, err := restapi.NewProxy(restapi.ProxyConfig{
 		Neutron: o.Neutron, Keystone: o.Keystone, Role: o.Role, Transport: o.transport,
-		Store: store, DryRun: dryRun, Timeout: cfg.Timeout, Logger: cfg.Logger,
+		Store: store, DryRun: dryRun, Timeout: cfg.Timeout, Logger: cfg.Logger, Superseded: superseded,
 	})
 	if err != nil {
 		return nil, err
@@ -110,7 +113,10 @@ func (o *OpenStack) tokenFromEnvironment(ctx context.Context) (string, error) {
 		Endpoint:       strings.TrimSuffix(strings.TrimRight(strings.TrimSpace(o.Keystone), "/"), "/v3") + "/v3/",
 	}
 	token, err := tokens.Create(ctx, keystone, login).ExtractTokenID()
-	if err != nil {
+	var status gophercloud.ErrUnexpectedResponseCode
+	if errors.As(err, &status) { // its body may quote the credentials
+		return "", fmt.Errorf("logging in at Keystone: it answered with status %d; check the OS_* variables", status.Actual)
+	} else if err != nil {
 		return "", fmt.Errorf("logging in at Keystone: %w", err)
 	}
 	return token, nil

@@ -100,15 +100,21 @@ func Run(ctx context.Context, cfg Config) error {
 		}
 		defer sb.Close()
 	}
-	api, err := newAPI(ctx, cfg, manager)
+	// The follower outlasts the requests under way, since it keeps the ledger for them.
+	followCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	writeCtx, stopWriting := context.WithCancel(followCtx)
+	defer stopWriting()
+	api, err := newAPI(ctx, cfg, manager, func() {
+		health.superseded.Store(true)
+		stopWriting()
+	})
 	if err != nil {
 		return err
 	}
-	mux := http.NewServeMux()
-	mux.Handle("/", metrics.instrument(logRequests(log, api)))
-	mux.HandleFunc("GET /healthz", serveLive)
-	mux.HandleFunc("GET /readyz", health.serveReady)
-	mux.Handle("GET /metrics", metrics.handler())
+	handler := route(metrics.instrument(logRequests(log, api)), map[string]http.Handler{
+		"/healthz": http.HandlerFunc(serveLive), "/readyz": http.HandlerFunc(health.serveReady), "/metrics": metrics.handler(),
+	})
 
 	listener, err := net.ListenTCP("tcp", cfg.Listen.addr)
 	if err != nil {
@@ -118,9 +124,7 @@ func Run(ctx context.Context, cfg Config) error {
 
 	var following sync.WaitGroup
 	defer following.Wait()
-	// The follower outlasts the requests under way, since it keeps the ledger for them.
-	followCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	defer stop()
+	defer stop() // before that wait
 	follower := neutron.NewFollower(nb, manager, neutron.FollowerConfig{
 		Logger: log,
 		Observe: func(pass neutron.Pass, err error) {
@@ -128,7 +132,7 @@ func Run(ctx context.Context, cfg Config) error {
 			health.observePass(err)
 		},
 	})
-	following.Go(func() { _ = follower.Run(followCtx) }) // it returns only that context's error
+	following.Go(func() { _ = follower.Run(writeCtx) }) // it returns only that context's error
 	following.Go(func() { health.probe(followCtx, nb) })
 	following.Go(func() { cfg.reloadOnHangup(followCtx) })
 	auditors := []*auditor{northboundAuditor(manager, nb)}
@@ -141,7 +145,19 @@ func Run(ctx context.Context, cfg Config) error {
 		following.Go(func() { a.run(followCtx, board, log) })
 	}
 
-	return serve(ctx, cfg, listener, mux)
+	return serve(ctx, cfg, listener, handler)
+}
+
+// route serves the server's own pages, and gives every other request to the API. Unlike an
+// [http.ServeMux] it cleans no path, since Neutron must see what the client sent.
+func route(api http.Handler, pages map[string]http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if page := pages[r.URL.Path]; page != nil && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
+			page.ServeHTTP(w, r)
+		} else {
+			api.ServeHTTP(w, r)
+		}
+	})
 }
 
 func serve(ctx context.Context, cfg Config, listener net.Listener, handler http.Handler) error {
