@@ -1,5 +1,5 @@
 # make test   the main module, on the fake and on real OVN; it needs no root
-# make e2e    the other modules: packet labs, chaos, release checks and examples; it needs root,
+# make e2e    the other modules: packet labs, OpenStack, chaos, release checks and examples; it needs root,
 #             and either micromamba or a kube-apiserver and an etcd
 # make bench  the benchmarks, or those that match BENCH; see docs/performance.md
 # make lab    real packets from a BGP leaf to VMs, told as a story; see docs/lab.md
@@ -43,6 +43,7 @@ test e2e:
 # ovn-nbctl's command line is as long as the stack's limit allows.
 bench:
 	@scripts/setup-ovn.sh
+	@scripts/setup-openstack.sh || echo 'The benchmark that needs OpenStack will be skipped.' >&2
 	@ulimit -s hard; $(call each,$(BENCHED),go test -run '^$$' -bench '$(BENCH)' -benchtime $(BENCHTIME) -timeout 0)
 
 # With CI set, a lab that cannot run says what it needs, and does not skip.

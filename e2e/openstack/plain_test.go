@@ -9,12 +9,12 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// sdkScript needs the endpoint, the token and a subnet's ID. It leaks the subnet, and prints the
+// sdkScript needs the manual's variables, and a subnet's ID. It leaks the subnet, and prints the
 // IDs of the leaked ones, which it reads one to a page.
 const sdkScript = `
 import sys, openstack
-endpoint, token, id = sys.argv[1:]
-network = openstack.connect(auth_type="admin_token", auth={"endpoint": endpoint, "token": token}).network
+id = sys.argv[1]
+network = openstack.connect().network
 network.update_subnet(id, leak_routes=True)
 assert network.get_subnet(id)["leak_routes"] is True
 print(*(s.id for s in network.subnets(limit=1) if s["leak_routes"]))
@@ -37,7 +37,7 @@ func (c *cloud) testWithoutTheProxy(t *testing.T) {
 	require.Equal(t, "False", operator.leaked(t, s.id))
 	require.Empty(t, c.advertised(t, s))
 
-	sdk := c.stack.Command(t, "python3", "-P", "-c", sdkScript, url, token, s.id)
+	sdk := c.stack.Command(t, "OS_AUTH_TYPE=admin_token", "OS_ENDPOINT="+url, "OS_TOKEN="+token, "python3", "-P", "-c", sdkScript, s.id)
 	sdk.Stderr = os.Stderr
 	out, err := sdk.Output()
 	require.NoError(t, err)

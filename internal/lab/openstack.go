@@ -120,7 +120,7 @@ func (s *OpenStack) NeutronLog(t testing.TB) string {
 	return string(text)
 }
 
-// Command prepares a program of the root. It runs in the folder that holds
+// Command prepares a program of the root, whose name may follow variables as NAME=VALUE. It runs in the folder that holds
 // neutron.conf, and is killed when t ends.
 func (s *OpenStack) Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
