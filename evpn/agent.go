@@ -41,6 +41,7 @@ type Agent struct {
 	status    Status
 	announced map[netip.Prefix][6]byte // the MAC of each route that was last accepted
 	inStep    bool                     // the announcer has those, and no others
+	noRoutes  bool                     // the latest successful read found that the router advertises nothing
 }
 
 // NewAgent checks config. It does no I/O.
@@ -154,8 +155,21 @@ func (a *Agent) read(ctx context.Context, start time.Time) {
 	switch a.status.ReadErr = a.view.refresh(ctx); {
 	case a.status.ReadErr == nil:
 		a.status.LastRead = start
+		a.warnOfNoRoutes()
 	case errors.Is(a.status.ReadErr, ErrName): // the database did answer
 		a.view.advertisements = nil
+	}
+}
+
+// warnOfNoRoutes logs when the router begins to advertise nothing. The usual cause is
+// an option that was set on a port, and that Neutron has since written over. The
+// Southbound database does not show that option, so the agent cannot be sure.
+func (a *Agent) warnOfNoRoutes() {
+	before := a.noRoutes
+	if a.noRoutes = len(a.view.advertisements) == 0; a.noRoutes && !before {
+		a.config.Logger.Warn("the router advertises no routes; if it should, set options:dynamic-routing=true and "+
+			"options:dynamic-routing-redistribute=nat (or nat,lb) on the Logical_Router, since Neutron rewrites the options of its ports",
+			"router", a.config.Router)
 	}
 }
 

@@ -121,6 +121,8 @@ func (c *cloud) crowd(ports, floating int) {
 func TestAMigrationReadsNothingOfOtherChassis(t *testing.T) {
 	t.Parallel()
 	c := startCloud(t)
+	// Each port that advertises has its own copy of the routes. Keep to one, so that rows can be counted.
+	c.nb("set Logical_Router_Port inside options:dynamic-routing-redistribute=static")
 	c.crowd(300, 20)
 	f := fleet{"c1": c.start("c1"), "c2": c.start("c2")}
 	bystander := c.start("g1")

@@ -50,11 +50,10 @@ func startCloud(t testing.TB) *cloud {
 	c.nb(`ls-add public -- lsp-add public uplink -- lsp-set-type uplink localnet
 		-- lsp-set-addresses uplink unknown -- lsp-set-options uplink network_name=physnet
 		-- ls-add tenant -- lsp-add tenant vm -- lsp-set-addresses vm fa:16:3e:00:00:05
-		-- lr-add edge -- set Logical_Router edge options:dynamic-routing=true` +
+		-- lr-add edge -- set Logical_Router edge options:dynamic-routing=true options:dynamic-routing-redistribute=nat,lb` +
 		plug("edge", "public", "gw", "fa:16:3e:00:00:01 203.0.113.1/24") +
 		plug("edge", "tenant", "inside", "fa:16:3e:00:00:02 10.0.0.1/16") + `
 		-- lrp-set-gateway-chassis gw g1 20 -- lrp-set-gateway-chassis gw g2 10
-		-- set Logical_Router_Port gw options:dynamic-routing-redistribute=nat
 		-- lr-nat-add edge dnat_and_snat ` + fip + ` 10.0.0.5 vm ` + fipMAC)
 	c.bind("cr-gw", "g1", true)
 	c.bind("vm", "c1", true)

@@ -1,6 +1,8 @@
 package evpn_test
 
 import (
+	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/evpn"
+	"github.com/ovnleak/ovnleak/internal/speakertest"
 	"github.com/ovnleak/ovnleak/internal/wire"
 )
 
@@ -211,4 +214,73 @@ func TestTheGatewaysAgentSaysWhenAPortIsNowhere(t *testing.T) {
 		await(t, string(step.want), func() bool { return gateway.reason(fip) == step.want })
 	}
 	assert.False(t, gateway.ever.Load())
+}
+
+// rewritePort replaces the gateway port's options, as Neutron does when it updates the port.
+const rewritePort = "set Logical_Router_Port gw options={gateway_mtu=1442}"
+
+func TestTheRoutersOptionOutlastsAPortsAndItsLossIsLogged(t *testing.T) {
+	t.Parallel()
+	const remedy = "options:dynamic-routing-redistribute=nat (or nat,lb) on the Logical_Router"
+	c := startCloud(t)
+	var log speakertest.Transcript
+	logged := func(_ *agent, c *evpn.Config) {
+		c.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	}
+	f := fleet{"c1": c.start("c1", logged)}
+	c.nb(rewritePort)
+	c.settles(f, fip, "c1", evpn.WorkloadBound)
+	c.bind("vm", "c2", true)
+	c.settles(f, fip, "c2", evpn.WorkloadBound)
+	require.NotContains(t, log.String(), remedy, "a chassis that owns no route is no fault")
+
+	c.bind("vm", "c1", true)
+	c.nb(`remove Logical_Router edge options dynamic-routing-redistribute
+		-- set Logical_Router_Port gw options:dynamic-routing-redistribute=nat`)
+	c.settles(f, fip, "c1", evpn.WorkloadBound)
+	c.nb(rewritePort)
+	c.settles(f, fip, "", "")
+	require.Equal(t, 1, strings.Count(log.String(), remedy))
+
+	f["c1"] = c.start("c1", logged)
+	require.Equal(t, 2, strings.Count(log.String(), remedy), "an agent that starts afterwards warns too")
+	c.nb("set Logical_Router edge options:dynamic-routing-redistribute=nat,lb")
+	c.settles(f, fip, "c1", evpn.WorkloadBound)
+}
+
+func TestAnAddressThatForwardsPortsFollowsTheGateway(t *testing.T) {
+	t.Parallel()
+	const own, neighbours = "203.0.113.40", "203.0.113.41"
+	c := startCloud(t)
+	c.nb(`lr-add blue` + plug("blue", "public", "blue-gw", "fa:16:3e:00:01:01 203.0.113.2/24") + ` -- lrp-set-gateway-chassis blue-gw g2`)
+	c.bind("cr-blue-gw", "g2", true)
+	f := c.startAll()
+	c.nb(`lb-add tcp ` + own + `:80 10.0.0.5:8080 tcp -- lr-lb-add edge tcp -- ls-lb-add tenant tcp
+		-- lb-add udp ` + own + `:53 10.0.0.5:53 udp -- lr-lb-add edge udp`)
+	c.settles(f, own, "g1", evpn.GatewayBound)
+	c.nb(`lb-add blue ` + neighbours + `:80 10.1.0.5:80 tcp -- lr-lb-add blue blue`)
+	c.settles(f, neighbours, "g1", evpn.GatewayBound)
+
+	c.bind("cr-gw", "g2", true)
+	c.settles(f, own, "g2", evpn.GatewayBound)
+	c.nb("lb-del tcp -- lb-del udp")
+	c.settles(f, own, "", "")
+	c.nb("lb-del blue")
+	c.settles(f, neighbours, "", "")
+}
+
+// The manual advises against "lb" on the releases that this stalls. They are also
+// those that advertise no host routes.
+func TestAnAddressOfBothNATAndALoadBalancerStallsOnlyTheFirstReleases(t *testing.T) {
+	t.Parallel()
+	const both = "203.0.113.42"
+	c := startCloud(t)
+	c.AllowStall()
+	c.NBCtl(t, strings.Fields(`lb-add web `+both+`:80 10.0.0.5:80 -- lr-lb-add edge web -- lr-nat-add edge dnat_and_snat `+both+` 10.0.0.9`)...)
+	require.Equal(t, !c.AdvertisesHosts(), c.Stalled(t))
+	if !c.AdvertisesHosts() {
+		c.nb("set Logical_Router edge options:dynamic-routing-redistribute=nat")
+		require.False(t, c.Stalled(t))
+	}
+	require.Equal(t, "g1", c.verdict(both).Owner())
 }
