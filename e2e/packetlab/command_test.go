@@ -3,45 +3,20 @@ package packetlab_test
 import (
 	"encoding/json"
 	"errors"
-	"flag"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/e2e/packetlab"
-	"github.com/ovnleak/ovnleak/internal/lab"
 	"github.com/ovnleak/ovnleak/leak"
 )
 
 const checkout = "../.."
-
-var (
-	otherBinary = flag.String("ovnleak", "", "absolute `path` of a command to test in place of this checkout's")
-
-	// buildDir holds the command once it is built. TestMain removes it.
-	buildDir string
-
-	binary = sync.OnceValues(func() (path string, err error) {
-		if *otherBinary != "" {
-			return *otherBinary, nil
-		}
-		if buildDir, err = os.MkdirTemp("", "ovnlab"); err != nil {
-			return "", err
-		}
-		path = filepath.Join(buildDir, "ovnleak")
-		if out, err := exec.Command("go", "build", "-C", checkout, "-o", path, "./cmd/ovnleak").CombinedOutput(); err != nil {
-			return "", fmt.Errorf("building the command: %w: %s", err, out)
-		}
-		return path, nil
-	})
-)
 
 // cloud is the lab with three chassis, and an operator who has the command.
 type cloud struct {
@@ -51,9 +26,7 @@ type cloud struct {
 
 func startCloud(t testing.TB) cloud {
 	t.Helper()
-	lab.NewNamespace(t) // a test without root ends before the build
-	path, err := binary()
-	require.NoError(t, err)
+	path := packetlab.Command(t)
 	return cloud{packetlab.StartNeutron(t), path}
 }
 

@@ -4,16 +4,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-
 	"github.com/ovnleak/ovnleak/e2e/packetlab"
-	"github.com/ovnleak/ovnleak/internal/lab"
 )
 
 func TestExternalModeGivesLeakRoutesToANeutronWithNoBGPPlugin(t *testing.T) {
-	lab.NewNamespace(t) // a test without root ends before the build
-	path, err := binary()
-	require.NoError(t, err)
+	path := packetlab.Command(t)
 	p := &page{cloud: cloud{packetlab.StartBare(t, false), path}}
 	controller := p.JoinProviderNetwork(t)
 	p.LeafFRR().Configure(t, `router bgp 65000

@@ -101,7 +101,7 @@ func (l *Lab) startFabric(t testing.TB) {
 	leaf := l.leaf
 	l.chassis.Cable(t, fabric, leaf, "eth0")
 	l.chassis.IP(t, "link set %s up", fabric)
-	l.Leaf = l.newHost(t, "leaf", leaf, leafAddrs)
+	l.Leaf = NewHost(t, "leaf", leaf, leafAddrs, &l.pings)
 	for i, family := range families {
 		l.chassis.AddAddress(t, fabric, speakerAddrs.OnLink()[i])
 		leaf.AddAddress(t, "eth0", Forced.OnLink()[i])

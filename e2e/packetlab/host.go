@@ -20,7 +20,7 @@ type Host struct {
 	Name  string // a VM's is that of its switch port
 	Addrs Pair
 
-	pings *pings
+	pings *Pings
 }
 
 // boot plugs a VM into the switch port of the same name.
@@ -29,17 +29,18 @@ func (s *Site) boot(t testing.TB, chassis *lab.Chassis, name, mac string, addrs,
 	ns := lab.NewNamespace(t)
 	chassis.Plug(t, name, ns)
 	ns.IP(t, "link set eth0 address %s mtu %d", mac, tenantMTU)
-	vm := s.newHost(t, name, ns, addrs)
+	vm := NewHost(t, name, ns, addrs, &s.pings)
 	for _, via := range gateway {
 		ns.IP(t, "route add default via %v", via)
 	}
 	return vm
 }
 
-// newHost gives addresses to the eth0 of ns, and listens there until the test ends.
-func (s *Site) newHost(t testing.TB, name string, ns *lab.Namespace, addrs Pair) *Host {
+// NewHost gives addresses to the eth0 of ns, and listens there until the test ends.
+// Hosts that can reach each other must share pings.
+func NewHost(t testing.TB, name string, ns *lab.Namespace, addrs Pair, pings *Pings) *Host {
 	t.Helper()
-	h := &Host{Namespace: ns, Name: name, Addrs: addrs, pings: &s.pings}
+	h := &Host{Namespace: ns, Name: name, Addrs: addrs, pings: pings}
 	var listeners sync.WaitGroup
 	t.Cleanup(listeners.Wait)
 	for i, family := range families {

@@ -1,15 +1,9 @@
 package packetlab_test
 
 import (
-	"os"
 	"testing"
 
-	"go.uber.org/goleak"
+	"github.com/ovnleak/ovnleak/e2e/packetlab"
 )
 
-func TestMain(m *testing.M) {
-	goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {
-		os.RemoveAll(buildDir)
-		os.Exit(code)
-	}))
-}
+func TestMain(m *testing.M) { packetlab.Main(m) }

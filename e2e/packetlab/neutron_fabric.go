@@ -114,7 +114,7 @@ func (n *Neutron) startClient(t testing.TB) {
 	t.Helper()
 	ns := lab.NewNamespace(t)
 	n.leaf.Connect(t, "client", ns, "eth0")
-	n.Client = n.newHost(t, "client", ns, clientAddrs)
+	n.Client = NewHost(t, "client", ns, clientAddrs, &n.pings)
 	// Otherwise a repeated SYN takes another path, which hides a path that loses.
 	ns.Sysctl(t, "core/txrehash", "0")
 	for _, setting := range []string{"ipv4/ip_forward", "ipv6/conf/all/forwarding", "ipv4/fib_multipath_hash_policy", "ipv6/fib_multipath_hash_policy"} {

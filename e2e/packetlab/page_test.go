@@ -40,9 +40,7 @@ func openPage(t testing.TB, overlay bool) *page {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(checkout, "docs", "fabric.md"))
 	require.NoError(t, err)
-	lab.NewNamespace(t) // a test without root ends before the build
-	path, err := binary()
-	require.NoError(t, err)
+	path := packetlab.Command(t)
 	p := &page{cloud: cloud{packetlab.StartBare(t, overlay), path}, sections: map[string][]step{}, followed: map[string]bool{}, shells: map[*packetlab.Node]lab.Shell{}}
 	for _, section := range strings.Split(string(text), "\n## ") {
 		heading, _, _ := strings.Cut(section, "\n")

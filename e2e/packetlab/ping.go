@@ -70,20 +70,21 @@ func (h *Host) watch(s echoSocket) {
 	}
 }
 
-// pings holds the fate of every ping in a lab, by its ICMP identifier.
-type pings struct {
+// Pings holds the fate of every ping in a lab, by its ICMP identifier. The zero
+// value holds none.
+type Pings struct {
 	mu    sync.Mutex
 	fates []Fate
 }
 
-func (p *pings) add() (id int) {
+func (p *Pings) add() (id int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.fates = append(p.fates, Fate{})
 	return len(p.fates) - 1
 }
 
-func (p *pings) update(id int, edit func(*Fate)) {
+func (p *Pings) update(id int, edit func(*Fate)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	edit(&p.fates[id])

@@ -49,7 +49,7 @@ type Site struct {
 	nb      client.Client
 	leaf    *lab.Namespace
 	leafFRR *lab.FRR // each lab starts it, with a configuration of its own
-	pings   pings
+	pings   Pings
 }
 
 func newSite(t testing.TB) *Site {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ovnleak/ovnleak/e2e/packetlab"
 	"github.com/ovnleak/ovnleak/internal/lab"
 	"github.com/ovnleak/ovnleak/internal/wire"
 	"github.com/ovnleak/ovnleak/leak"
@@ -87,8 +88,7 @@ func TestWatchKeepsARunningFRRInStep(t *testing.T) {
 	}
 	apply(leak.Prefixes, "10.0.0.0/24")
 
-	path, err := binary()
-	require.NoError(t, err)
+	path := packetlab.Command(t)
 	shell := chassis.Shell(t, []string{path}, "OVN_NB_DB="+server.Address)
 	shell.Start(t, "watch", "ovnleak frr --watch")
 	logs := func(text string) {

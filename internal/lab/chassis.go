@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 // Chassis is ovn-controller and Open vSwitch in a namespace. Packets are
@@ -18,8 +19,9 @@ type Chassis struct {
 	*Namespace
 	Name string // its system-id
 
-	ovn *OVN
-	box *sandbox
+	ovn        *OVN
+	box        *sandbox
+	killSwitch func()
 }
 
 // ChassisOptions say what [OVN.StartChassis] starts.
@@ -64,7 +66,7 @@ func (o *OVN) StartChassis(t testing.TB, opts ChassisOptions) *Chassis {
 		"external_ids:ovn-bridge-datapath-type=netdev",
 		fmt.Sprintf("external_ids:ovn-bridge-mappings=%q", strings.Join(mappings, ",")))
 
-	c.box.daemon(t, "vswitchd", "ovs-vswitchd", "--disable-system", "--pidfile")
+	c.startSwitch(t)
 	for _, physnet := range opts.Physnets {
 		c.AddBridge(t, physnet)
 	}
@@ -78,6 +80,23 @@ func (o *OVN) StartChassis(t testing.TB, opts ChassisOptions) *Chassis {
 	c.Sync(t)
 	return c
 }
+
+func (c *Chassis) startSwitch(t testing.TB) {
+	t.Helper()
+	c.killSwitch = c.box.daemon(t, "vswitchd", "ovs-vswitchd", "--disable-system", "--pidfile")
+}
+
+// RestartSwitch kills ovs-vswitchd and starts it again. It returns once the bridges
+// are back, which is before ovn-controller has given them their flows.
+func (c *Chassis) RestartSwitch(t testing.TB) {
+	t.Helper()
+	c.killSwitch()
+	c.startSwitch(t)
+	c.VSCtl(t, "set", "Open_vSwitch", ".", "external_ids:started="+fmt.Sprint(time.Now().UnixNano())) // any change waits for the daemon
+}
+
+// OVS returns the address of the chassis's Open vSwitch database.
+func (c *Chassis) OVS() string { return "unix:" + c.box.path("db.sock") }
 
 // AddBridge adds a bridge with a MAC address of its own. Left to itself, a
 // bridge takes that of one of its interfaces.

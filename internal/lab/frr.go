@@ -33,6 +33,10 @@ type FRROptions struct {
 
 	// BFD adds bfdd, which needs Zebra.
 	BFD bool
+
+	// VRFs are namespaces that FRR takes for VRFs, by name. They need Zebra, and
+	// add mgmtd. A VRF's commands are not bgpd's: enter them with [FRR.Shell].
+	VRFs map[string]*Namespace
 }
 
 // FRR is a running bgpd. Its methods are safe for concurrent use, and fail the
@@ -49,8 +53,11 @@ func StartFRR(t testing.TB, opts FRROptions) *FRR {
 	if opts.BFD && !opts.Zebra {
 		t.Fatal("bgpd reaches bfdd only through zebra")
 	}
+	if len(opts.VRFs) > 0 && !opts.Zebra {
+		t.Fatal("only zebra finds VRFs")
+	}
 	f := &FRR{newSandbox(t)}
-	f.isolate(t, opts.Namespace)
+	f.isolate(t, opts.Namespace, opts.VRFs)
 
 	args := []string{"--skip_runas"}
 	switch {
@@ -60,7 +67,13 @@ func StartFRR(t testing.TB, opts FRROptions) *FRR {
 		args = append(args, "--bgp_port", "0")
 	}
 	if opts.Zebra {
-		f.start(t, "zebra", "", "--user", "root", "--group", "root")
+		zebraArgs := []string{"--user", "root", "--group", "root"}
+		if len(opts.VRFs) > 0 {
+			zebraArgs = append(zebraArgs, "--vrfwnetns")
+			f.launch(t, "mgmtd", zebraArgs...)
+			f.box.await(t, "mgmtd", listening(f.box.path("mgmtd.vty")))
+		}
+		f.start(t, "zebra", "", zebraArgs...)
 		// Do not connect: a client that leaves this early costs zebra its connected routes.
 		f.box.await(t, "zebra", func() error { _, err := os.Stat(f.box.path("zserv.api")); return err })
 	} else {
@@ -83,7 +96,7 @@ var rejectedLine = regexp.MustCompile(`.* on config line .*`)
 // isolate keeps the daemons out of the machine's folders, where FRR keeps state
 // whatever it is told. It also gives them the group that zebra insists on, which
 // a machine has only if FRR is installed, and likewise vtysh's rules for PAM.
-func (f *FRR) isolate(t testing.TB, ns *Namespace) {
+func (f *FRR) isolate(t testing.TB, ns *Namespace, vrfs map[string]*Namespace) {
 	t.Helper()
 	groups := f.write(t, "group", "root:x:0:\nfrrvty:x:0:root\n")
 	if err := os.Mkdir(f.box.path("pam.d"), 0o700); err != nil {
@@ -96,7 +109,10 @@ func (f *FRR) isolate(t testing.TB, ns *Namespace) {
 				return err
 			}
 		}
-		return confine(f.box.dir, groups, pam)
+		if err := confine(f.box.dir, groups, pam); err != nil || len(vrfs) == 0 {
+			return err
+		}
+		return replaceRun(f.box.path("run"), vrfs)
 	}
 	switch err := <-elsewhere(enter, func() error { return nil }); {
 	case err == nil:
@@ -122,8 +138,12 @@ func (f *FRR) removeLogBuffers(t testing.TB) {
 
 func (f *FRR) start(t testing.TB, daemon, config string, args ...string) {
 	t.Helper()
+	f.launch(t, daemon, append(args, "--config_file", f.write(t, daemon+".conf", config))...)
+}
+
+func (f *FRR) launch(t testing.TB, daemon string, args ...string) {
+	t.Helper()
 	f.box.daemon(t, daemon, daemon, append(args,
-		"--config_file", f.write(t, daemon+".conf", config),
 		"--pid_file", f.box.path(daemon+".pid"),
 		"--socket", f.box.path("zserv.api"),
 		"--vty_socket", f.box.dir, "--vty_port", "0",

@@ -75,11 +75,14 @@ func (n *Namespace) IP(t testing.TB, format string, args ...any) string {
 	return n.box.run(t, "ip", strings.Fields(fmt.Sprintf(format, args...))...)
 }
 
-// Daemon starts a program inside n, by its absolute path. It must run until the test ends.
-func (n *Namespace) Daemon(t testing.TB, name, path string, args ...string) {
+// Daemon starts a program inside n, by its absolute path. It is killed when the test ends.
+func (n *Namespace) Daemon(t testing.TB, name, path string, args ...string) *Process {
 	t.Helper()
-	n.box.daemon(t, name, path, args...)
+	return n.box.start(t, name, path, args...)
 }
+
+// Path returns a file by which another process can open n while the test runs.
+func (n *Namespace) Path() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), n.handle.Fd()) }
 
 // AddAddress gives an interface an address, such as "192.0.2.1/24", which a
 // socket can bind at once.
@@ -103,7 +106,7 @@ func (n *Namespace) Sysctl(t testing.TB, name, value string) {
 // Connect runs a cable from a new interface of n to one of peer. Both are up.
 func (n *Namespace) Connect(t testing.TB, name string, peer *Namespace, peerName string) {
 	t.Helper()
-	n.IP(t, "link add %s type veth peer name %s netns /proc/%d/fd/%d", name, peerName, os.Getpid(), peer.handle.Fd())
+	n.IP(t, "link add %s type veth peer name %s netns %s", name, peerName, peer.Path())
 	n.raise(t, name)
 	peer.raise(t, peerName)
 }

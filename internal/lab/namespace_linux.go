@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"unsafe"
 
@@ -95,6 +96,21 @@ func confine(dir, groups, pam string) error {
 		if err != nil && !errors.Is(err, unix.ENOENT) {
 			return fmt.Errorf("making %s read-only: %w", state, err)
 		}
+	}
+	return nil
+}
+
+// replaceRun puts the folder dir in the place of /run, for a thread that is
+// confined. mgmtd keeps its sockets there, and zebra takes each name in /run/netns
+// for a VRF.
+func replaceRun(dir string, names map[string]*Namespace) error {
+	err := errors.Join(os.MkdirAll(filepath.Join(dir, "frr"), 0o700), os.MkdirAll(filepath.Join(dir, "netns"), 0o700))
+	for name, ns := range names {
+		file := filepath.Join(dir, "netns", name)
+		err = errors.Join(err, os.WriteFile(file, nil, 0o600), unix.Mount(ns.Path(), file, "", unix.MS_BIND, ""))
+	}
+	if err := errors.Join(err, unix.Mount(dir, "/run", "", unix.MS_BIND|unix.MS_REC, "")); err != nil {
+		return fmt.Errorf("replacing /run: %w", err)
 	}
 	return nil
 }

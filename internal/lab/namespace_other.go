@@ -16,3 +16,5 @@ func newNetwork() (*os.File, error) { return nil, errNotAllowed }
 func joinNetwork(*os.File) error    { return errNotAllowed }
 func computeChecksums(string) error { return errNotAllowed }
 func confine(_, _, _ string) error  { return errNotAllowed }
+
+func replaceRun(string, map[string]*Namespace) error { return errNotAllowed }

@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -108,6 +109,26 @@ func (s *sandbox) run(t testing.TB, tool string, args ...string) string {
 // the test fails, it prints the end of the program's output, which is in name.log.
 func (s *sandbox) daemon(t testing.TB, name, tool string, args ...string) (kill func()) {
 	t.Helper()
+	return s.start(t, name, tool, args...).Kill
+}
+
+// Process is a program that runs in the background. If it ends before the test
+// asks it to, the test fails.
+type Process struct {
+	box  *sandbox
+	name string
+
+	kill    func()
+	mayEnd  atomic.Bool
+	started chan struct{} // closed once process is set
+	process *os.Process
+	exited  chan struct{} // closed once exit is set
+	exit    error
+}
+
+// start is [sandbox.daemon] for a caller that does more than kill the program.
+func (s *sandbox) start(t testing.TB, name, tool string, args ...string) *Process {
+	t.Helper()
 	running, stop := context.WithCancel(context.Background())
 	t.Cleanup(stop)
 	cmd := s.command(running, t, tool, args...)
@@ -117,28 +138,26 @@ func (s *sandbox) daemon(t testing.TB, name, tool string, args ...string) (kill 
 	}
 	cmd.Stdout, cmd.Stderr = log, log
 
+	p := &Process{box: s, name: name, kill: stop, started: make(chan struct{}), exited: make(chan struct{})}
 	var crash error
-	exited := make(chan struct{})
 	go func() {
-		defer close(exited)
-		run := func() error {
+		defer close(p.exited)
+		p.exit = <-s.launch(func() error {
 			if err := cmd.Start(); err != nil {
 				return err
 			}
 			s.daemons.Store(name, cmd.Process)
+			p.process = cmd.Process
+			close(p.started)
 			return cmd.Wait()
-		}
-		if err := <-s.launch(run); running.Err() == nil {
-			crash = fmt.Errorf("%s ended early: %w", name, cmp.Or(err, errors.New("exit status 0")))
+		})
+		if !p.mayEnd.Load() {
+			crash = fmt.Errorf("%s ended early: %w", name, cmp.Or(p.exit, errors.New("exit status 0")))
 			s.fail(crash)
 		}
 	}()
-	kill = func() {
-		stop()
-		<-exited
-	}
 	t.Cleanup(func() {
-		kill()
+		p.Kill()
 		if err := errors.Join(crash, log.Close()); err != nil {
 			t.Error(err)
 		}
@@ -146,7 +165,53 @@ func (s *sandbox) daemon(t testing.TB, name, tool string, args ...string) (kill 
 			t.Logf("the end of %s.log:\n%s", name, tail(log.Name(), 15))
 		}
 	})
-	return kill
+	return p
+}
+
+// Kill ends the program without warning, and returns once it has gone.
+func (p *Process) Kill() {
+	p.mayEnd.Store(true)
+	p.kill()
+	<-p.exited
+}
+
+// Hang stops the program from running, but does not end it. It may end afterwards.
+func (p *Process) Hang(t testing.TB) {
+	t.Helper()
+	p.signal(t, stopSignal)
+}
+
+// Interrupt asks the program to end, and does not wait.
+func (p *Process) Interrupt(t testing.TB) {
+	t.Helper()
+	p.signal(t, os.Interrupt)
+}
+
+func (p *Process) signal(t testing.TB, signal os.Signal) {
+	t.Helper()
+	p.mayEnd.Store(true)
+	select {
+	case <-p.exited:
+		t.Fatalf("%s is not running: %v", p.name, p.exit)
+	case <-p.started:
+	}
+	if err := p.process.Signal(signal); err != nil {
+		t.Fatalf("%s: %v", p.name, err)
+	}
+}
+
+// Wait returns how the program ended, as [exec.Cmd.Wait] does. It fails the test
+// if the program runs for another minute.
+func (p *Process) Wait(t testing.TB) error {
+	t.Helper()
+	ctx, cancel := p.box.deadline()
+	defer cancel()
+	select {
+	case <-ctx.Done():
+		t.Fatalf("waiting for %s to end: %v", p.name, context.Cause(ctx))
+	case <-p.exited:
+	}
+	return p.exit
 }
 
 // signal sends a signal to every daemon.
