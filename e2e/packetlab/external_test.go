@@ -3,8 +3,8 @@ package packetlab_test
 import (
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/ovnleak/ovnleak/e2e/packetlab"
+	"github.com/stretchr/testify/assert"
 )
 
 func TestExternalModeGivesLeakRoutesToANeutronWithNoBGPPlugin(t *testing.T) {
