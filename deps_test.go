@@ -18,6 +18,7 @@ const (
 	gobgp  = "github.com/osrg/gobgp/v4"
 	netipx = "go4.org/netipx"
 
+	netlink     = "github.com/vishvananda/netlink"
 	gophercloud = "github.com/gophercloud/gophercloud/v2"
 
 	wire     = module + "internal/wire"
@@ -66,6 +67,7 @@ var optional = map[string][]string{
 	"speaker": {module + "evpn", module + "neutron", module + "lifecycle", wire, pace, nb, live, gobgp},
 	"restapi": {gophercloud, gophercloud + "/openstack/identity/v3/tokens", module + "leak", module + "lifecycle", wire, engine},
 
+	"evpn/dataplane":   {module + "evpn", netipx, ovsdb, wire, netlink, netlink + "/nl", "github.com/vishvananda/netns", "golang.org/x/sys/unix"},
 	"ovnfake/nbserver": {module + "ovnfake", ovsdb, ovsdb + "/serverdb"},
 
 	"ovsclient": {ovsdb, wire, "github.com/cenkalti/backoff/v4", "github.com/go-faster/jx"},

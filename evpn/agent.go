@@ -198,6 +198,9 @@ func (a *Agent) decide() (verdicts []Verdict, wanted []Route) {
 		if nowhere := verdicts[i].Chassis == "" && (seen || verdicts[i].Port == ""); !nowhere {
 			verdicts[i] = verdicts[i].On(a.config.Chassis, a.status.ReadyErr == nil)
 		}
+		if verdicts[i].Owner() != "" && a.config.Reaches != nil && !a.config.Reaches(ad.Destination) {
+			verdicts[i].Reason = NoPath
+		}
 		if verdicts[i].Owner() == "" {
 			continue
 		}

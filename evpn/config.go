@@ -42,7 +42,8 @@ type Config struct {
 	Router  string // the name of the router whose routes to announce
 	Chassis string // this chassis's name in the Southbound database
 
-	// Template is every route, but for its destination.
+	// Template is every route, but for its destination. An announcer that needs only
+	// destinations, such as one that hands them to FRR, can do with just the VNI.
 	Template Route
 	// FloatingIPMAC gives a distributed floating IP's route that address's own
 	// MAC in place of the Router's MAC. OVN translates only what is sent to it.
@@ -52,6 +53,10 @@ type Config struct {
 	// asked every second, and before each change, and must return by the end of
 	// ctx. The default is [InterfaceUp] of "vxlan-" and the VNI.
 	Ready func(ctx context.Context) error
+
+	// Reaches reports whether this chassis can deliver to a destination that it would
+	// own. One that it cannot is not announced. Nil means that it always can.
+	Reaches func(netip.Prefix) bool
 
 	// Watch wakes the agent. With nil it polls: it reads all that it needs three
 	// times in each WithdrawAfter.
@@ -68,12 +73,15 @@ type Config struct {
 }
 
 func (c Config) validate() error {
-	switch t := c.Template; {
+	t := c.Template
+	complete := t.VTEP.IsValid() && t.Distinguisher != "" && len(t.Targets) > 0 && unicast(t.RouterMAC)
+	onlyVNI := !t.VTEP.IsValid() && t.Distinguisher == "" && len(t.Targets) == 0 && t.RouterMAC == [6]byte{}
+	switch {
 	case c.Router == "" || c.Chassis == "":
 		return errors.New("an agent needs the names of a router and of its chassis")
 	case t.VNI == 0 || t.VNI >= 1<<24:
 		return fmt.Errorf("the VNI is %d; it must be from 1 to %d", t.VNI, 1<<24-1)
-	case !t.VTEP.IsValid() || t.Distinguisher == "" || len(t.Targets) == 0 || !unicast(t.RouterMAC):
+	case !complete && !onlyVNI:
 		return errors.New("routes need a VTEP, a route distinguisher, a route target and a unicast Router's MAC")
 	case c.WithdrawAfter != 0 && c.WithdrawAfter < time.Second:
 		return fmt.Errorf("withdrawing after %v would drop routes at any slow read; allow a second or more", c.WithdrawAfter)

@@ -6,5 +6,5 @@
 // an [Agent] keeps one chassis's announcements in step. All three need only the
 // Southbound database.
 //
-// This is control plane only: it attracts traffic, and does not deliver it.
+// The routes only attract traffic. On Linux, package dataplane delivers it.
 package evpn

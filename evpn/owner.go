@@ -50,6 +50,9 @@ const (
 	NotLocal    Reason = "NotLocal"    // its port is not on this chassis
 )
 
+// NoPath is an agent's reason for a route that its chassis would own, and cannot deliver to. See [Config.Reaches].
+const NoPath Reason = "NoPath"
+
 // Verdict says which chassis announces a route.
 type Verdict struct {
 	Destination netip.Prefix

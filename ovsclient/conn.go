@@ -32,7 +32,7 @@ type Options struct {
 	// Address is unix:PATH, tcp:HOST[:PORT] or ssl:HOST[:PORT], or a cluster's
 	// list of those with commas between. An entry cid:UUID names the cluster.
 	Address string
-	// Database is [Northbound] or [Southbound]. Empty means Northbound.
+	// Database is [Northbound], [Southbound] or the name of another. Empty means Northbound.
 	Database string
 	// PrivateKey, Certificate and CACert are the PEM files for ssl: addresses.
 	PrivateKey, Certificate, CACert string

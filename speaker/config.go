@@ -21,6 +21,8 @@ type Config struct {
 	Listen netip.AddrPort
 	// EVPN makes sessions carry Type-5 routes in place of unicast ones.
 	EVPN bool
+	// Import, which needs EVPN, says which of the peers' routes to accept. Nil means none.
+	Import *Import
 	// GracefulRestart is how long peers should keep our routes after the
 	// process ends: whole seconds, up to 4,095. Zero turns that off. FRR 10.3
 	// keeps unicast routes only.
@@ -78,6 +80,8 @@ func (c Config) validate() error {
 		return fmt.Errorf("the address to listen on, %v, has no port; BGP's is %d", c.Listen.Addr(), bgpPort)
 	case !wholeSeconds(c.GracefulRestart, time.Second, maxRestart):
 		return fmt.Errorf("graceful restart time %v is not whole seconds up to %d", c.GracefulRestart, maxRestart/time.Second)
+	case c.Import != nil && !c.EVPN:
+		return errors.New("only Type-5 routes can be imported; set Config.EVPN")
 	case len(c.Peers) == 0:
 		return errors.New("there is no peer to announce to; give at least one")
 	}

@@ -44,6 +44,9 @@ func startEngine(cfg Config) (*engine, error) {
 	if err == nil {
 		err = e.refuseRoutes(ctx)
 	}
+	if err == nil && cfg.Import != nil {
+		err = e.accept(ctx, *cfg.Import)
+	}
 	if err == nil {
 		err = e.bgp.WatchEvent(ctx, server.WatchEventMessageCallbacks{OnPeerUpdate: j.peerChanged}, server.WatchPeer())
 	}
@@ -53,10 +56,13 @@ func startEngine(cfg Config) (*engine, error) {
 	return e, nil
 }
 
+// ourPolicy names the policy that accepts the routes which the speaker announces.
+const ourPolicy = "ours"
+
 // refuseRoutes keeps the peers' routes out of the table. Our own pass through
 // the same policy, and would vanish without a word if it only rejected.
 func (e *engine) refuseRoutes(ctx context.Context) error {
-	ours := &api.Policy{Name: "ours", Statements: []*api.Statement{{
+	ours := &api.Policy{Name: ourPolicy, Statements: []*api.Statement{{
 		Name:       "ours",
 		Conditions: &api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL},
 		Actions:    &api.Actions{RouteAction: api.RouteAction_ROUTE_ACTION_ACCEPT},
@@ -64,10 +70,15 @@ func (e *engine) refuseRoutes(ctx context.Context) error {
 	if err := e.bgp.AddPolicy(ctx, &api.AddPolicyRequest{Policy: ours}); err != nil {
 		return err
 	}
+	return e.allowOnly(ctx, api.PolicyDirection_POLICY_DIRECTION_IMPORT, ours)
+}
+
+// allowOnly rejects each route in one direction that none of the policies accepts.
+func (e *engine) allowOnly(ctx context.Context, direction api.PolicyDirection, policies ...*api.Policy) error {
 	return e.bgp.SetPolicyAssignment(ctx, &api.SetPolicyAssignmentRequest{Assignment: &api.PolicyAssignment{
 		Name:          "global",
-		Direction:     api.PolicyDirection_POLICY_DIRECTION_IMPORT,
-		Policies:      []*api.Policy{ours},
+		Direction:     direction,
+		Policies:      policies,
 		DefaultAction: api.RouteAction_ROUTE_ACTION_REJECT,
 	}})
 }

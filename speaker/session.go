@@ -36,6 +36,9 @@ func (e *engine) addPeer(cfg Config, p Peer) error {
 		EbgpMultihop:    &api.EbgpMultihop{Enabled: p.Multihop > 0, MultihopTtl: uint32(p.Multihop)},
 		GracefulRestart: &api.GracefulRestart{Enabled: graceful, RestartTime: uint32(cfg.GracefulRestart / time.Second)},
 	}
+	if cfg.Import != nil {
+		peer.Conf.AllowOwnAsn = 1
+	}
 	if p.Local.IsValid() {
 		peer.Transport.LocalAddress = p.Local.String()
 	}

@@ -13,8 +13,8 @@ import (
 
 var errClosed = errors.New("the speaker is closed")
 
-// Speaker announces routes over BGP, and accepts none. It is safe for
-// concurrent use.
+// Speaker announces routes over BGP, and accepts only those of [Config.Import].
+// It is safe for concurrent use.
 type Speaker struct {
 	cfg    Config
 	engine *engine

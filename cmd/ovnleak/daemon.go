@@ -24,6 +24,7 @@ type daemonFlags struct {
 	config  speaker.Config
 	peers   []string // read late, since a flag's error would repeat a password typed into one
 	metrics string
+	silent  bool // the command is to speak no BGP after all, so the daemon gets no speaker
 }
 
 // daemon is what such a command works with.
@@ -67,21 +68,23 @@ func (f *daemonFlags) run(ctx context.Context, a *app, evpn bool, work func(cont
 		}
 		config.Peers = append(config.Peers, peer)
 	}
-	if config.AS == 0 || len(config.Peers) == 0 {
+	if !f.silent && (config.AS == 0 || len(config.Peers) == 0) {
 		return usagef("pass --local-as NUMBER, and at least one --peer ADDRESS,as=NUMBER")
 	}
 	config.EVPN = evpn
 	if config.Logger, err = f.logger(a); err != nil {
 		return err
 	}
-	s, err := speaker.New(config)
-	if err != nil {
-		return &usageError{err}
-	}
-	defer func() { err = errors.Join(err, s.Close()) }()
-
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), peerCollector{s})
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	var s *speaker.Speaker
+	if !f.silent {
+		if s, err = speaker.New(config); err != nil {
+			return &usageError{err}
+		}
+		defer func() { err = errors.Join(err, s.Close()) }()
+		registry.MustRegister(peerCollector{s})
+	}
 	if f.metrics != "" {
 		listener, err := net.Listen("tcp", f.metrics)
 		if err != nil {

@@ -19,9 +19,8 @@ func newEVPNCommand(a *app) *cobra.Command {
 		Short: "Announce floating IPs over EVPN from their VMs' chassis",
 		Long: `Announce the routes of the router that --router names as EVPN Type-5 routes: a
 distributed floating IP from the chassis that hosts its VM, and any other route
-from the router's gateway. These commands read only the Southbound database.
-
-This is control plane only. OVN and the host must deliver the traffic.`,
+from the router's gateway. These commands read the Southbound database, and never
+write to OVN.`,
 		Example: `  ovnleak evpn routes --router edge`,
 	}
 	cmd.PersistentFlags().String("sb", "", "Southbound database's `ADDRESS`, written as for --nb (default $OVN_SB_DB, or ovnsb_db.sock in $OVN_RUNDIR or /var/run/ovn)")

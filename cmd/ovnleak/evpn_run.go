@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"net"
 	"net/netip"
 	"os"
 
+	"github.com/ovn-kubernetes/libovsdb/ovsdb"
 	"github.com/spf13/cobra"
 
 	"github.com/ovnleak/ovnleak/evpn"
@@ -32,42 +34,78 @@ func newEVPNRunCommand(a *app) *cobra.Command {
 Run one on every chassis that hosts VMs or the router's gateway.
 
 It announces nothing while the VNI is not ready, and withdraws everything when
-it ends, or when it has not read the database for --withdraw-after.`,
+it ends, or when it has not read the database for --withdraw-after.
+
+With --ovs and --provider-bridge it also carries the traffic, by a routed hop
+between the VNI and that bridge. That needs Linux and root. Give the provider
+network's gateways, or --inbound-only if it has a real one. On a chassis that
+runs FRR, give FRR's VRF in place of the VTEP, the MAC and the peers.`,
 		Example: `  ovnleak evpn run --router edge --chassis compute-1 --vni 100 --vtep 192.0.2.11 \
-    --router-mac 02:00:00:00:00:11 --local-as 65011 --peer 192.0.2.1,as=65000`,
+    --router-mac 02:00:00:00:00:11 --local-as 65011 --peer 192.0.2.1,as=65000 --rt 65000:100 \
+    --ovs unix:/run/openvswitch/db.sock --provider-bridge br-ex --provider-gateway 203.0.113.1/24
+  ovnleak evpn run --router edge --chassis compute-1 --vni 100 --frr-vrf red \
+    --ovs unix:/run/openvswitch/db.sock --provider-bridge br-ex --provider-gateway 203.0.113.1/24`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	agent, bgp := addAgentFlags(cmd), addDaemonFlags(cmd)
+	plane := addHopFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		options, err := a.southbound(cmd)
 		if err != nil {
 			return err
 		}
-		config, err := agent.complete(a.router, bgp.config.AS, bgp.config.RouterID)
+		if err := plane.check(cmd); err != nil {
+			return err
+		}
+		bgp.silent = plane.usesFRR()
+		config, err := agent.complete(a.router, bgp)
 		if err != nil {
 			return &usageError{err}
 		}
-		return bgp.run(cmd.Context(), a, true, func(ctx context.Context, d daemon) error {
+		if config.Logger, err = bgp.logger(a); err != nil {
+			return err
+		}
+		var sb *ovsclient.Conn // dialled once every flag has been checked
+		metrics := &agentCollector{}
+		config.Observe = metrics.observe
+		config.Watch = func(ctx context.Context, selects ...ovsdb.Operation) (<-chan struct{}, error) {
+			return watch.Func(sb, config.Logger)(ctx, selects...)
+		}
+		if metrics.hop, err = plane.newHop(config); err != nil {
+			return err
+		}
+		if metrics.hop != nil && !bgp.silent && !plane.config.InboundOnly {
+			bgp.config.Import = &speaker.Import{Like: config.Template, Routes: metrics.hop.SetFabric}
+		}
+		return bgp.run(cmd.Context(), a, true, func(ctx context.Context, d daemon) (err error) {
 			options.Reconnect, options.Logger = true, d.log
-			sb, err := ovsclient.Dial(ctx, options)
-			if err != nil {
+			if sb, err = ovsclient.Dial(ctx, options); err != nil {
 				return err
 			}
 			defer sb.Close()
-			metrics := &agentCollector{}
 			d.metrics.MustRegister(metrics)
-			config.Watch, config.Observe, config.Logger = watch.Func(sb, d.log), metrics.observe, d.log
+			logStart(d.log, config)
+			if metrics.hop != nil {
+				return plane.run(ctx, a, d, metrics.hop, sb)
+			}
 			agent, err := evpn.NewAgent(sb, d.speaker, config)
 			if err != nil {
 				return &usageError{err}
 			}
-			t := config.Template
-			d.log.Info("starting", "router", config.Router, "chassis", config.Chassis, "vni", t.VNI, "rd", t.Distinguisher, "rt", t.Targets)
 			return agent.Run(ctx)
 		})
 	}
 	return cmd
+}
+
+func logStart(log *slog.Logger, c evpn.Config) {
+	t := c.Template
+	log.Info("starting", "router", c.Router, "chassis", c.Chassis, "vni", t.VNI, "rd", t.Distinguisher, "rt", t.Targets)
+	if c.FloatingIPMAC {
+		log.Warn("with --floating-ip-mac and an FRR leaf, which keeps one MAC for each VTEP, removing one address " +
+			"silences this chassis's others; have the agent carry the traffic instead, with --provider-bridge")
+	}
 }
 
 func addAgentFlags(cmd *cobra.Command) *agentFlags {
@@ -75,11 +113,11 @@ func addAgentFlags(cmd *cobra.Command) *agentFlags {
 	c, t, f := &a.config, &a.config.Template, cmd.Flags()
 	f.StringVar(&c.Chassis, "chassis", "", "this chassis's `NAME`, which is Open vSwitch's system-id (required)")
 	addDecimal(cmd, &t.VNI, "vni", "the `VNI` of the router's VRF (required)")
-	f.Func("vtep", "this chassis's VXLAN `ADDRESS`, the routes' next hop (required)", func(text string) (err error) {
+	f.Func("vtep", "this chassis's VXLAN `ADDRESS`, the routes' next hop (required, unless FRR announces)", func(text string) (err error) {
 		t.VTEP, err = netip.ParseAddr(text)
 		return err
 	})
-	f.Func("router-mac", "the `MAC` that takes the VNI's traffic on this chassis (required)", func(text string) error {
+	f.Func("router-mac", "the `MAC` that takes the VNI's traffic on this chassis (required, unless FRR announces)", func(text string) error {
 		mac, err := net.ParseMAC(text)
 		if err != nil || len(mac) != len(t.RouterMAC) {
 			return errors.New("give six bytes, such as 02:00:00:00:00:11")
@@ -87,10 +125,10 @@ func addAgentFlags(cmd *cobra.Command) *agentFlags {
 		t.RouterMAC = [6]byte(mac)
 		return nil
 	})
-	f.BoolVar(&c.FloatingIPMAC, "floating-ip-mac", false, "give a distributed floating IP's route its own MAC in place of --router-mac")
+	f.BoolVar(&c.FloatingIPMAC, "floating-ip-mac", false, "give a distributed floating IP's route its own MAC in place of --router-mac; unsafe with an FRR leaf")
 	f.StringVar(&t.Distinguisher, "rd", "", "route `DISTINGUISHER`, different on each chassis (default: --router-id or --vtep, a colon, and the VNI)")
 	f.StringArrayVar(&t.Targets, "rt", nil, "route `TARGET` (repeatable; default: the low 16 bits of --local-as, a colon, and the VNI)")
-	f.StringVar(&a.readyInterface, "ready-interface", "", "the VNI is ready while the interface of this `NAME` is up (default vxlan-VNI)")
+	f.StringVar(&a.readyInterface, "ready-interface", "", "the VNI is ready while the interface of this `NAME` is up (default vxlan-VNI, or with --provider-bridge the hop's own links)")
 	f.StringVar(&a.readyFile, "ready-file", "", "the VNI is ready while this `FILE` exists, in place of --ready-interface")
 	markRivals(cmd, "ready-interface", "ready-file")
 	f.Var((*seconds)(&c.WithdrawAfter), "withdraw-after", "withdraw every route after this `TIME` without the database")
@@ -98,12 +136,14 @@ func addAgentFlags(cmd *cobra.Command) *agentFlags {
 }
 
 // complete fills in the defaults, and checks the routes that would be announced.
-func (a *agentFlags) complete(router string, as uint32, routerID netip.Addr) (evpn.Config, error) {
-	c := a.config
+func (a *agentFlags) complete(router string, bgp *daemonFlags) (evpn.Config, error) {
+	c, as, routerID := a.config, bgp.config.AS, bgp.config.RouterID
 	c.Router = router
 	t := &c.Template
 	switch {
-	case c.Chassis == "" || t.VNI == 0 || !t.VTEP.IsValid() || t.RouterMAC == [6]byte{}:
+	case bgp.silent && (c.Chassis == "" || t.VNI == 0):
+		return c, errors.New("pass --chassis and --vni")
+	case !bgp.silent && (c.Chassis == "" || t.VNI == 0 || !t.VTEP.IsValid() || t.RouterMAC == [6]byte{}):
 		return c, errors.New("pass --chassis, --vni, --vtep and --router-mac")
 	case c.WithdrawAfter == 0:
 		return c, errors.New("--withdraw-after cannot be turned off, or a chassis that is cut off would keep routes for ever")
@@ -113,6 +153,9 @@ func (a *agentFlags) complete(router string, as uint32, routerID netip.Addr) (ev
 		c.Ready = evpn.InterfaceUp(a.readyInterface)
 	case a.readyFile != "":
 		c.Ready = func(context.Context) error { _, err := os.Stat(a.readyFile); return err }
+	}
+	if bgp.silent {
+		return c, nil
 	}
 	if t.Distinguisher == "" {
 		if !routerID.IsValid() {

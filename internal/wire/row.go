@@ -73,6 +73,18 @@ func (r Row) Int(column string) int {
 	return int(n)
 }
 
+// Ints returns a set of integers.
+func (r Row) Ints(column string) (ints []int) {
+	set, isSet := r[column].(ovsdb.OvsSet)
+	if !isSet && r[column] != nil {
+		return []int{r.Int(column)}
+	}
+	for _, atom := range set.GoSet {
+		ints = append(ints, Row{column: atom}.Int(column))
+	}
+	return ints
+}
+
 // Key returns one value of a map column.
 func (r Row) Key(column, key string) string {
 	m, _ := r[column].(ovsdb.OvsMap)
