@@ -1,0 +1,138 @@
+package evpnlab_test
+
+import (
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// TestTraffic takes one site of each mode through every step, since a site is slow to start.
+func TestTraffic(t *testing.T) {
+	for name, mode := range modes {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := start(t, mode)
+			_ = t.Run("a floating IP's traffic crosses only its VM's chassis", s.testFloatingIPs) &&
+				t.Run("SNAT crosses the gateway's chassis", s.testSNAT) &&
+				t.Run("floating IPs reach each other", s.testBetweenFloatingIPs) &&
+				t.Run("traffic follows 20 cold moves", func(t *testing.T) { s.testColdMoves(t, 20) }) &&
+				t.Run("full-size packets cross whole", s.testMTU) &&
+				t.Run("a VM cannot reach its chassis", s.testChassisIsOutOfReach) &&
+				t.Run("a private source stays out of the fabric", s.testPrivateSource) &&
+				t.Run("traffic returns after ovs-vswitchd restarts", s.testSwitchRestart) &&
+				t.Run("a killed agent's routes go", s.testKill) &&
+				t.Run("a hung agent's routes go", s.testHang)
+		})
+	}
+}
+
+func (s *site) testFloatingIPs(t *testing.T) {
+	for _, v := range append(s.residents, s.neighbour) {
+		assert.ElementsMatch(t, thereAndBack("leaf1", v.node.Name, "VXLAN"), s.crossings(t, s.both(v)...), v.Name)
+	}
+}
+
+func (s *site) testSNAT(t *testing.T) {
+	want := slices.Concat(thereAndBack(s.plain.node.Name, s.gateway().Name, "Geneve"), thereAndBack(s.gateway().Name, "leaf1", "VXLAN"))
+	assert.ElementsMatch(t, want, s.crossings(t, s.outbound(s.plain)...))
+}
+
+func (s *site) testBetweenFloatingIPs(t *testing.T) {
+	for _, pair := range [][2]*vm{
+		{s.residents[0], s.residents[1]},
+		{s.residents[0], s.residents[2]},
+		{s.residents[0], s.neighbour},
+		{s.residents[2], s.neighbour},
+	} {
+		a, b := pair[0], pair[1]
+		ways := s.crossings(t, slices.Concat(between(a, b), between(b, a))...)
+		assert.ElementsMatch(t, thereAndBack(a.node.Name, b.node.Name, "VXLAN"), ways, "%s and %s", a.Name, b.Name)
+	}
+	// These two have different routers on one chassis.
+	assert.Empty(t, s.crossings(t, slices.Concat(between(s.residents[1], s.neighbour), between(s.neighbour, s.residents[1]))...))
+	carry(t, slices.Concat(between(s.plain, s.residents[1]), between(s.plain, s.neighbour))...)
+}
+
+func (s *site) testColdMoves(t *testing.T, moves int) {
+	mover := s.bootFloating(t, s.edge, 40, s.nodes[0])
+	s.awaitTraffic(t, mover)
+	for move := range moves {
+		left := s.residents[move%3] // stays on the node that the mover leaves
+		s.moveCold(t, mover, s.nodes[(move+1)%3])
+		s.awaitTraffic(t, mover)
+		carry(t, s.both(left)...)
+		s.awaitFlows(t, slices.Concat(between(left, mover), between(s.neighbour, mover))...)
+		require.ElementsMatch(t, thereAndBack("leaf1", mover.node.Name, "VXLAN"), s.crossings(t, s.both(mover)...), "after move %d", move+1)
+	}
+	mover.node.Unplug(t, mover.Name)
+	s.awaitRoutes(t, mover.floating)
+}
+
+func (s *site) testKill(t *testing.T) {
+	n, resident := s.gateway(), s.residents[2]
+	n.agent.Kill()
+	killed := time.Now()
+	s.awaitRoutes(t, resident.floating)
+	s.awaitRoutes(t, s.edge.snat)
+	assert.Less(t, time.Since(killed), holdTime)
+	carry(t, s.both(s.residents[:2]...)...)
+
+	s.startAgent(n)
+	s.awaitTraffic(t, resident)
+	s.awaitFlows(t, slices.Concat(s.outbound(s.plain), between(resident, s.neighbour))...)
+}
+
+func (s *site) testHang(t *testing.T) {
+	n, resident := s.nodes[0], s.residents[0]
+	s.restartAgent(t, resident, "--withdraw-after", "2s")
+
+	n.agent.Hang(t)
+	require.EqualError(t, n.agent.Wait(t), "signal: killed", "by its watchdog")
+	s.awaitRoutes(t, resident.floating)
+
+	s.startAgent(n)
+	s.awaitTraffic(t, resident)
+}
+
+// restartAgent asks the agent on a VM's node to end, and starts one with more flags.
+func (s *site) restartAgent(t *testing.T, v *vm, more ...string) {
+	t.Helper()
+	v.node.agent.Interrupt(t)
+	require.NoError(t, v.node.agent.Wait(t))
+	s.awaitRoutes(t, v.floating)
+	s.startAgent(v.node, more...)
+	s.awaitTraffic(t, v)
+}
+
+func (s *site) testSwitchRestart(t *testing.T) {
+	s.nodes[1].RestartSwitch(s.t) // the new daemon must outlast this step
+	s.awaitTraffic(t, s.residents[1], s.neighbour)
+	s.awaitFlows(t, between(s.residents[0], s.neighbour)...)
+}
+
+// testMTU gives a VM the client's MTU, as on a VLAN tenant network. Both ends then
+// send packets that are too large for the VNI, until they are told so.
+func (s *site) testMTU(t *testing.T) {
+	v := s.bootFloating(t, s.edge, 41, s.nodes[0])
+	v.IP(t, "link set eth0 mtu %d", underlayMTU)
+	s.awaitTraffic(t, v)
+	tap := s.switches.Tap(t, "underlay")
+	for _, f := range s.inbound(v) {
+		client, server := connect(t, f, v.Host)
+		require.NoError(t, transfer(server, client, 1<<20), "from %v", f.to)
+		require.NoError(t, transfer(client, server, 1<<20), "to %v", f.to)
+
+		largest := map[netip.Addr]int{}
+		for _, outer := range packets(t, tap) {
+			require.False(t, outer.fragment, "%v sent a fragment", outer.from)
+			if p, _ := outer.inner(); p.from == f.from || p.from == f.to {
+				largest[p.from] = max(largest[p.from], outer.size)
+			}
+		}
+		assert.Equal(t, map[netip.Addr]int{f.from: underlayMTU, f.to: underlayMTU}, largest)
+	}
+}
