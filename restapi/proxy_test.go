@@ -82,6 +82,23 @@ func TestAnUpdateChangesAllOrNothing(t *testing.T) {
 	assert.Contains(t, r.get("/v2.0/subnets/wide"), `"leak_routes":false,"name":"old"`)
 }
 
+func TestASuspendedLeakCanBeEndedWhileItsSubnetIsUnknown(t *testing.T) {
+	r := newProxyRig(t)
+	require.Equal(t, http.StatusOK, r.as("admin", http.MethodPut, web, on).Code)
+	r.cloud.DeleteSwitch(r.subnets["web"].Network.Switch)
+	delete(r.subnets, "web")
+	suspended := func() []leak.Leak {
+		_, err := r.manager.Repair(t.Context())
+		require.NoError(t, err)
+		leaks, err := r.manager.Suspended(t.Context())
+		require.NoError(t, err)
+		return leaks
+	}
+	require.Len(t, suspended(), 1)
+	assert.Equal(t, http.StatusOK, r.as("admin", http.MethodPut, web, off).Code)
+	assert.Empty(t, suspended())
+}
+
 // transportFunc lets a test act as a request passes.
 type transportFunc func(*http.Request) (*http.Response, error)
 

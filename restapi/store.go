@@ -3,6 +3,7 @@ package restapi
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/lifecycle"
@@ -65,7 +66,13 @@ func (s managerStore) LeakedIDs(ctx context.Context) ([]string, error) {
 func (s managerStore) SetLeaked(ctx context.Context, id string, leaked bool) (leak.Subnet, []leak.Finding, error) {
 	var subnet leak.Subnet
 	result, err := s.m.Reconcile(ctx, id, func(ctx context.Context) (_ leak.Subnet, _ bool, err error) {
-		subnet, err = resolve(ctx, s, id)
+		if subnet, err = resolve(ctx, s, id); err != nil && !leaked {
+			// A suspended leak's subnet is often unknown, and the leak would return with it.
+			suspended, _ := s.m.Suspended(ctx) // without an answer, the first error stands
+			if i := slices.IndexFunc(suspended, func(l leak.Leak) bool { return l.SubnetID == id }); i >= 0 {
+				subnet, err = suspended[i].Subnet(), nil
+			}
+		}
 		return subnet, leaked, err
 	})
 	if refusalStatus(err) != 0 && subnet.ID == id {
