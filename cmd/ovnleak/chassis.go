@@ -87,7 +87,7 @@ func newLeaveCommand(a *app) *cobra.Command {
 		Long: `Remove a chassis's uplinks. It refuses a chassis that holds a tenant's gateway,
 unless it is the last: move the gateway first.
 
-To lose no traffic, first stop the chassis's FRR from advertising. On OVN 25.03.0
+To lose no traffic, first stop the chassis's FRR from advertising. On OVN 25.03
 a chassis that has a VM keeps its routes after it has left. "frr --watch --chassis"
 withdraws them by itself, within seconds.`,
 		Example: `  ovnleak chassis leave node3

@@ -1,4 +1,4 @@
-// Ovnleak makes the tenant subnets of a Neutron cloud reachable from a BGP
+// Ovnleak makes the tenant subnets of an OVN cloud reachable from a BGP
 // fabric without NAT. It needs only the address of OVN's Northbound database:
 //
 //	export OVN_NB_DB=unix:/run/ovn/ovnnb_db.sock
@@ -63,7 +63,7 @@ func newRootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "ovnleak",
 		Short: "Make OVN tenant subnets reachable from a BGP fabric",
-		Long: `ovnleak makes the tenant subnets of a Neutron cloud reachable from a BGP fabric
+		Long: `ovnleak makes the tenant subnets of an OVN cloud reachable from a BGP fabric
 without NAT. It reads the cloud from OVN's Northbound database, and keeps its
 own records there too.
 
