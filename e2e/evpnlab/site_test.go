@@ -81,6 +81,9 @@ func start(t testing.TB, opts options) *site {
 	}
 	s.plain = s.boot(t, s.edge, 20, s.nodes[0])
 	s.neighbour = s.bootFloating(t, s.addRouter(t, "other", public, 3), 30, s.nodes[1])
+	// With a security group at both ends, OVN 26.03 recirculates a packet between floating
+	// IPs of one chassis nine times, and Open vSwitch in user space allows eight.
+	s.nb(t, "--id=@port get Logical_Switch_Port %s -- remove Port_Group vms ports @port", s.neighbour.Name)
 
 	for _, n := range s.nodes {
 		s.startAgent(n)
