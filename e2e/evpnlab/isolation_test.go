@@ -104,6 +104,7 @@ func (s *site) testPrivateSource(t *testing.T) {
 				sources = append(sources, p.from)
 			}
 		}
+		slices.SortFunc(sources, netip.Addr.Compare)
 		return slices.Compact(sources)
 	}
 	assert.Empty(t, leaked())
