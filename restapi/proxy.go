@@ -92,7 +92,16 @@ func serviceURL(service, text, version string) (*url.URL, error) {
 	return u, nil
 }
 
-func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) { p.reverse.ServeHTTP(w, r) }
+// ServeHTTP sets the request's Pattern, as an [http.ServeMux] does, for a log that must not show paths.
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	r.Pattern = "/"
+	if parts := ourPaths.FindStringSubmatch(strings.TrimPrefix(r.URL.Path, p.neutron.Path)); parts != nil {
+		if r.Pattern = "/v2.0/" + parts[1]; parts[2] != "" {
+			r.Pattern += "/{id}"
+		}
+	}
+	p.reverse.ServeHTTP(w, r)
+}
 
 // rewrite aims a request at Neutron, which builds its links from the Host and forwarding
 // headers. So those stay as the client or its load balancer sent them.

@@ -120,6 +120,7 @@ func TestAnUpdateThatReachedNeutronOutlastsItsClient(t *testing.T) {
 	request.Header.Set("X-Auth-Token", "admin-token")
 	r.proxy.ServeHTTP(httptest.NewRecorder(), request)
 	assert.Contains(t, r.get(web), `"leak_routes":true,"name":"new"`)
+	assert.Equal(t, "/v2.0/subnets/{id}", request.Pattern)
 }
 
 func TestALoadBalancersForwardedHeaderGetsNoRival(t *testing.T) {
