@@ -3,6 +3,8 @@ package openstack
 import (
 	"maps"
 	"net/http"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,9 +41,10 @@ func (c *cloud) testSurvival(t *testing.T) {
 		require.Equal(t, routes, c.ovn.Advertised(t, bgpRouter))
 		require.Equal(t, history, c.ovnleak(t, "history"))
 		require.True(t, c.admin.api.leaked(t, s.id))
-		for _, complaint := range []string{" ERROR ", "ovnleak", bgpRouter} {
-			require.NotContains(t, log, complaint)
-		}
+		complaints := regexp.MustCompile(`(?m)^.*( ERROR |ovnleak|`+bgpRouter+`).*$`).FindAllString(log, -1)
+		// A starting Neutron may note the state of each switch port in OVN. It then passes over those that are not its own.
+		complaints = slices.DeleteFunc(complaints, regexp.MustCompile(` INFO .*OVN reports status (up|down) for port`).MatchString)
+		require.Zero(t, len(complaints), "Neutron was disturbed:\n%s", strings.Join(complaints, "\n"))
 	}
 
 	// The repair is seen to work, since it deletes a switch that claims to be Neutron's.
