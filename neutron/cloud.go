@@ -61,7 +61,8 @@ type Gateway struct {
 	AddressScope string // of that network, in this address's family
 }
 
-// FloatingIP is a floating IP that is attached to a port.
+// FloatingIP is a floating IP that is attached to a port, or that forwards single TCP or
+// UDP ports. One that forwards has no FixedAddr and no PortID, since it may lead to several.
 type FloatingIP struct {
 	ID              string
 	Addr, FixedAddr netip.Addr

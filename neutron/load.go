@@ -60,7 +60,9 @@ func networkOf(sw *nb.Row) string {
 }
 
 func load(rows *nb.Snapshot) *Cloud {
-	return loadFrom(rows, rows.Table(wire.DHCP), rows.Table(wire.Switch), rows.Table(wire.Router))
+	c := loadFrom(rows, rows.Table(wire.DHCP), rows.Table(wire.Switch), rows.Table(wire.Router))
+	c.addForwarding(rows.Table(nb.LoadBalancer))
+	return c
 }
 
 func loadFrom(rows *nb.Snapshot, dhcp, switches, routers []*nb.Row) *Cloud {
@@ -225,13 +227,50 @@ func (ld *loader) loadNAT(router *Router, nat nb.NAT) {
 			RouterID: router.ID, PortID: cmp.Or(ext(nat.Row, "fip_port_id"), nat.Text("logical_port")),
 			Distributed: nat.Distributed(),
 		}
-		for _, g := range router.Gateways {
-			if ip.NetworkID == "" && (g.Addr.Contains(outside) || !slices.ContainsFunc(router.Gateways, func(o Gateway) bool { return o.NetworkID != g.NetworkID })) {
-				ip.NetworkID = g.NetworkID
-			}
-		}
+		ip.NetworkID = cmp.Or(ip.NetworkID, router.externalNetwork(outside))
 		ld.FloatingIPs = append(ld.FloatingIPs, ip)
 	}
+}
+
+// externalNetwork returns the network of a floating IP whose row does not name it: that of
+// the gateway on its subnet, or else the only one that the router has a gateway on.
+func (r Router) externalNetwork(floating netip.Addr) string {
+	for _, g := range r.Gateways {
+		if g.Addr.Contains(floating) || !slices.ContainsFunc(r.Gateways, func(o Gateway) bool { return o.NetworkID != g.NetworkID }) {
+			return g.NetworkID
+		}
+	}
+	return ""
+}
+
+// addForwarding adds the floating IPs that only forward ports. Each has a load balancer for
+// every protocol, or for every port of a range, and none of them counts twice.
+func (c *Cloud) addForwarding(balancers []*nb.Row) {
+	type placed struct {
+		addr     netip.Addr
+		routerID string
+	}
+	seen := map[placed]bool{}
+	for _, ip := range c.FloatingIPs {
+		seen[placed{ip.Addr, ip.RouterID}] = true
+	}
+	for _, balancer := range balancers {
+		router, exists := c.Routers[strings.TrimPrefix(ext(balancer, "router_name"), nb.NeutronPrefix)]
+		for _, text := range balancer.Get("vips").Keys() {
+			vip, err := netip.ParseAddrPort(text)
+			if key := (placed{vip.Addr(), router.ID}); exists && err == nil && !seen[key] {
+				seen[key] = true
+				c.FloatingIPs = append(c.FloatingIPs, FloatingIP{
+					ID: ext(balancer, "fip_id"), Addr: key.addr, NetworkID: router.externalNetwork(key.addr), RouterID: router.ID,
+				})
+			}
+		}
+	}
+	slices.SortFunc(c.FloatingIPs, compareFloatingIPs)
+}
+
+func compareFloatingIPs(a, b FloatingIP) int {
+	return cmp.Or(a.Addr.Compare(b.Addr), strings.Compare(a.ID, b.ID))
 }
 
 // finish joins the subnets to their networks and ports.
@@ -255,5 +294,5 @@ func (ld *loader) finish() {
 	for _, n := range ld.Networks {
 		slices.SortFunc(n.CIDRs, wire.ComparePrefixes)
 	}
-	slices.SortFunc(ld.FloatingIPs, func(a, b FloatingIP) int { return cmp.Or(a.Addr.Compare(b.Addr), strings.Compare(a.ID, b.ID)) })
+	slices.SortFunc(ld.FloatingIPs, compareFloatingIPs)
 }

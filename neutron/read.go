@@ -59,7 +59,7 @@ func readHeld(ctx context.Context, held live.Held) (*Cloud, error) {
 }
 
 // selectRows reads Neutron's rows. Networks, routers and their subnets are all there
-// even without the ports of servers, which are most of the rows.
+// even without the ports of servers, which are most of the rows, and what is forwarded to them.
 func selectRows(ctx context.Context, db lifecycle.Transactor, withServers bool) (*nb.Snapshot, error) {
 	var ports []ovsdb.Condition
 	if !withServers {
@@ -72,6 +72,9 @@ func selectRows(ctx context.Context, db lifecycle.Transactor, withServers bool) 
 		wire.Select(wire.RouterPort, []string{"name", "networks", "external_ids"}),
 		wire.Select(wire.DHCP, []string{"cidr", "options", "external_ids"}),
 		wire.Select(wire.NAT, []string{"type", "external_ip", "logical_ip", "logical_port", "external_mac", "external_ids"}),
+	}
+	if withServers {
+		query = append(query, nb.SelectPortForwarding())
 	}
 	return live.Extend(ctx, nb.Empty(""), query, querying(db))
 }

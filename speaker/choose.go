@@ -16,8 +16,8 @@ type Rules struct {
 	// GatewayNetworks are the IDs of the external networks that the peers are on.
 	GatewayNetworks []string
 	// FloatingIPs adds a host route for each floating IP, by way of its router's
-	// gateway. They need no address scope. Unlike neutron-dynamic-routing, this
-	// includes distributed ones, whose traffic then detours by the gateway's chassis.
+	// gateway. They need no address scope. That includes those that only forward ports,
+	// and distributed ones, whose traffic then detours by the gateway's chassis.
 	FloatingIPs bool
 	// HoldBackSNAT leaves out the subnets whose router translates their address.
 	HoldBackSNAT bool

@@ -44,6 +44,7 @@ func Watched() map[string][]string {
 		wire.Router:     {"enabled", "ports", "nat"},
 		wire.RouterPort: {"networks", "external_ids"},
 		wire.NAT:        {"type", "external_ip", "logical_ip"},
+		nb.LoadBalancer: {"vips", "external_ids"},
 	}
 }
 
@@ -78,7 +79,11 @@ func (f *Follower) Run(ctx context.Context) error {
 	told := map[Withheld]bool{}
 	db, changed := f.nb, make(chan struct{}, 1)
 	if streamer, streams := db.(live.Streamer); streams {
-		view := live.Open(streamer, live.Config{Changed: func(_ *nb.Snapshot, changes []nb.Change) {
+		selects := nb.Monitored("")
+		if cfg.Rules.FloatingIPs {
+			selects = append(selects, nb.SelectPortForwarding())
+		}
+		view := live.Open(streamer, live.Config{Selects: selects, Changed: func(_ *nb.Snapshot, changes []nb.Change) {
 			if changes == nil || slices.ContainsFunc(changes, altersChoice) {
 				select {
 				case changed <- struct{}{}:

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ovnleak/ovnleak/internal/live"
+	"github.com/ovnleak/ovnleak/internal/nb"
 	"github.com/ovnleak/ovnleak/leak"
 	"github.com/ovnleak/ovnleak/neutron"
 	"github.com/ovnleak/ovnleak/ovsclient"
@@ -67,7 +68,7 @@ func newSpeakerRoutesCommand(a *app) *cobra.Command {
 				}
 				return view.list(a.stdout, speakerRoutes(announcements))
 			}
-			cloud, err := neutron.Read(ctx, s.nb)
+			cloud, err := neutron.Read(ctx, live.Including(s.nb, nb.SelectPortForwarding()))
 			if err != nil {
 				return err
 			}
@@ -121,12 +122,12 @@ withdraws the routes, unless --graceful-restart is set.
 
 func followCloud(ctx context.Context, options ovsclient.Options, d daemon, asked speaker.Rules) error {
 	observe := speakerMetrics(d.metrics)
-	nb, err := ovsclient.Dial(ctx, options)
+	db, err := ovsclient.Dial(ctx, options)
 	if err != nil {
 		return err
 	}
-	defer nb.Close()
-	cloud, err := awaitCloud(ctx, nb, d.log)
+	defer db.Close()
+	cloud, err := awaitCloud(ctx, db, d.log)
 	if err != nil {
 		return err
 	}
@@ -134,14 +135,14 @@ func followCloud(ctx context.Context, options ovsclient.Options, d daemon, asked
 	if err != nil {
 		return err
 	}
-	return speaker.NewFollower(nb, d.speaker, speaker.FollowerConfig{Rules: rules, Logger: d.log, Observe: observe}).Run(ctx)
+	return speaker.NewFollower(db, d.speaker, speaker.FollowerConfig{Rules: rules, Logger: d.log, Observe: observe}).Run(ctx)
 }
 
-func awaitCloud(ctx context.Context, nb *ovsclient.Conn, log *slog.Logger) (*neutron.Cloud, error) {
-	view := live.Open(nb, live.Config{})
+func awaitCloud(ctx context.Context, db *ovsclient.Conn, log *slog.Logger) (*neutron.Cloud, error) {
+	view := live.Open(db, live.Config{})
 	defer view.Close()
 	for {
-		cloud, err := neutron.Read(ctx, live.Held{Transactor: nb, Rows: view.Rows})
+		cloud, err := neutron.Read(ctx, live.Held{Transactor: db, Rows: view.Rows})
 		if err == nil || ctx.Err() != nil {
 			return cloud, err
 		}

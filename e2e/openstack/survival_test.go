@@ -33,6 +33,7 @@ func (c *cloud) testSurvival(t *testing.T) {
 	for _, name := range []string{"ovnleak-handoff-", "-provider", "-uplink-node1-", "-uplink-node2-", "-nat-"} {
 		require.Contains(t, ports, name)
 	}
+	c.setUpEVPN(t)
 	rows, routes, history := c.ourRows(t), c.ovn.Advertised(t, bgpRouter), c.ovnleak(t, "history")
 
 	survived := func(log string) {
@@ -41,6 +42,7 @@ func (c *cloud) testSurvival(t *testing.T) {
 		require.Equal(t, routes, c.ovn.Advertised(t, bgpRouter))
 		require.Equal(t, history, c.ovnleak(t, "history"))
 		require.True(t, c.admin.api.leaked(t, s.id))
+		c.requireEVPNSetUp(t)
 		complaints := regexp.MustCompile(`(?m)^.*( ERROR |ovnleak|`+bgpRouter+`).*$`).FindAllString(log, -1)
 		// A starting Neutron may note the state of each switch port in OVN. It then passes over those that are not its own.
 		complaints = slices.DeleteFunc(complaints, regexp.MustCompile(` INFO .*OVN reports status (up|down) for port`).MatchString)

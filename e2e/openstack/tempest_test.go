@@ -21,6 +21,7 @@ func TestOpenStack(t *testing.T) {
 	t.Run("Pages", c.testPages)
 	t.Run("NorthboundDown", c.testNorthboundDown)
 	t.Run("WithoutTheProxy", c.testWithoutTheProxy)
+	t.Run("Announcing", c.testAnnouncing)
 	t.Run("Survival", c.testSurvival) // last, as the Neutron that it starts ends with it
 }
 

@@ -27,7 +27,7 @@ const (
 // columnTypes has the columns in use that are not plain text. In the Northbound
 // schema, a column's name decides its type whatever its table.
 var columnTypes = map[string]columnType{
-	"options": textMap, "external_ids": textMap, "other_config": textMap,
+	"options": textMap, "external_ids": textMap, "other_config": textMap, "vips": textMap,
 	"addresses": textSet, "port_security": textSet, "networks": textSet,
 	"output_port": optionalText, "policy": optionalText, "dynamic_addresses": optionalText,
 	"external_mac": optionalText, "logical_port": optionalText, "peer": optionalText,
