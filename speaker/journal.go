@@ -17,8 +17,9 @@ type journal struct {
 	log, forGoBGP *slog.Logger
 	muted         atomic.Bool
 
-	mu       sync.Mutex
-	sessions map[netip.Addr]transition
+	mu         sync.Mutex
+	sessions   map[string]transition // by the peer's name
+	interfaces map[string]bool       // those of unnumbered peers
 }
 
 type transition struct {
@@ -31,7 +32,7 @@ func newJournal(log *slog.Logger) *journal {
 	if log != nil {
 		handler = log.Handler()
 	}
-	j := &journal{sessions: map[netip.Addr]transition{}}
+	j := &journal{sessions: map[string]transition{}, interfaces: map[string]bool{}}
 	j.log = slog.New(gate{handler, &j.muted, nil})
 	j.forGoBGP = slog.New(gate{handler, &j.muted, troubleOnly})
 	return j
@@ -57,9 +58,26 @@ func troubleOnly(r *slog.Record) bool {
 // mute ends the log, since GoBGP reports the steps of stopping as errors.
 func (j *journal) mute() { j.muted.Store(true) }
 
+// nameByInterface says that whatever address is on an interface belongs to one peer.
+func (j *journal) nameByInterface(name string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.interfaces[name] = true
+}
+
+// name returns [Peer.name] for the peer that GoBGP knows by an address.
+func (j *journal) name(addr netip.Addr) string {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.interfaces[addr.Zone()] {
+		return addr.Zone()
+	}
+	return addr.String()
+}
+
 func (j *journal) peerChanged(event *apiutil.WatchEventMessage_PeerEvent, at time.Time) {
 	state := event.Peer.State
-	peer, now := state.NeighborAddress, transition{state.SessionState == bgp.BGP_FSM_ESTABLISHED, at}
+	peer, now := j.name(state.NeighborAddress), transition{state.SessionState == bgp.BGP_FSM_ESTABLISHED, at}
 	j.mu.Lock()
 	changed := j.sessions[peer].up != now.up
 	if changed {
@@ -75,7 +93,7 @@ func (j *journal) peerChanged(event *apiutil.WatchEventMessage_PeerEvent, at tim
 }
 
 // since stands in for GoBGP's own times, which are whole seconds.
-func (j *journal) since(peer netip.Addr) time.Time {
+func (j *journal) since(peer string) time.Time {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.sessions[peer].at

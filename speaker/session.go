@@ -3,8 +3,7 @@ package speaker
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"net"
+	"net/netip"
 	"strings"
 	"time"
 
@@ -17,12 +16,24 @@ const (
 	// after BFD ends a session. It dials no faster than this.
 	redialSeconds = 2
 	restSeconds   = 1
-	bfdInterval   = 300 * time.Millisecond
-	bfdMisses     = 3
-	bfdPort       = 3784
 
 	firstComplaint, nextComplaint = 10 * time.Second, time.Minute
 )
+
+// startPeer begins to dial a peer, or to look for it on its link.
+func (s *Speaker) startPeer(p Peer) error {
+	e := s.engine
+	if p.Interface != "" {
+		e.journal.nameByInterface(p.Interface)
+		e.background.Go(func() { (&unnumbered{engine: e, cfg: s.cfg, peer: p}).run(e.alive) })
+		return nil
+	}
+	err := e.addPeer(s.cfg, p)
+	if err == nil && p.needsMultihopBFD() {
+		s.multihop.add(e, p.Address.Addr())
+	}
+	return err
+}
 
 func (e *engine) addPeer(cfg Config, p Peer) error {
 	hold := uint64(cmp.Or(p.HoldTime, defaultHold) / time.Second)
@@ -41,6 +52,9 @@ func (e *engine) addPeer(cfg Config, p Peer) error {
 	}
 	if p.Local.IsValid() {
 		peer.Transport.LocalAddress = p.Local.String()
+	}
+	if p.TTLSecurity > 0 {
+		peer.TtlSecurity = &api.TtlSecurity{Enabled: true, TtlMin: maxTTL + 1 - uint32(p.TTLSecurity)}
 	}
 	if p.BFD { // from the start, since FRR takes no session while BFD is down
 		interval := uint32(bfdInterval.Microseconds())
@@ -65,51 +79,62 @@ func (e *engine) addPeer(cfg Config, p Peer) error {
 // status reports a peer that was not yet added as idle.
 func (e *engine) status(ctx context.Context, peers []Peer) ([]PeerStatus, error) {
 	known := map[string]*api.Peer{}
-	if err := e.bgp.ListPeer(ctx, &api.ListPeerRequest{}, func(p *api.Peer) { known[p.GetConf().GetNeighborAddress()] = p }); err != nil {
+	addresses := map[string]netip.AddrPort{}
+	err := e.bgp.ListPeer(ctx, &api.ListPeerRequest{}, func(p *api.Peer) {
+		addr, _ := netip.ParseAddr(p.GetConf().GetNeighborAddress())
+		name := e.journal.name(addr)
+		known[name], addresses[name] = p, netip.AddrPortFrom(addr, bgpPort)
+	})
+	if err != nil {
 		return nil, err
 	}
 	all := make([]PeerStatus, len(peers))
 	for i, p := range peers {
-		addr := p.Address.Addr()
-		state := cmp.Or(known[addr.String()].GetState().GetSessionState(), api.PeerState_SESSION_STATE_IDLE)
+		session := known[p.name()].GetState()
+		state := cmp.Or(session.GetSessionState(), api.PeerState_SESSION_STATE_IDLE)
 		all[i] = PeerStatus{
-			Address:     p.Address,
+			Address:     cmp.Or(p.Address, addresses[p.name()]),
+			Interface:   p.Interface,
 			State:       strings.ToLower(strings.TrimPrefix(state.String(), "SESSION_STATE_")),
 			Established: state == api.PeerState_SESSION_STATE_ESTABLISHED,
-			Since:       e.journal.since(addr),
-			BFDUp:       known[addr.String()].GetState().GetBfdState().GetSessionState() == api.BfdSessionState_BFD_SESSION_STATE_UP,
+			Since:       e.journal.since(p.name()),
+			BFDUp:       session.GetBfdState().GetSessionState() == api.BfdSessionState_BFD_SESSION_STATE_UP,
 		}
 	}
 	return all, nil
 }
 
+// status is the engine's, with what only multihop BFD knows.
+func (s *Speaker) status(ctx context.Context) ([]PeerStatus, error) {
+	all, err := s.engine.status(ctx, s.cfg.Peers)
+	for i, p := range all {
+		all[i].BFDUp = p.BFDUp || s.multihop.up(p.Address.Addr())
+	}
+	return all, err
+}
+
 // complain logs the peers that are not up, until ctx ends. GoBGP says nothing of
 // most reasons why a session does not start.
-func (e *engine) complain(ctx context.Context, peers []Peer) {
+func (s *Speaker) complain(ctx context.Context) {
+	log := s.engine.journal.log
 	for wait := firstComplaint; ; wait = nextComplaint {
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
 			return
 		}
-		all, _ := e.status(ctx, peers) // it fails only as we stop
-		for i, s := range all {
-			switch {
-			case !s.Established:
-				e.journal.log.Warn("BGP session is not up, so this peer has no routes; check the addresses, AS numbers, families and password at both ends",
-					"peer", s.Address, "state", s.State)
-			case peers[i].BFD && !s.BFDUp:
-				e.journal.log.Warn("BFD is not up, so only the hold timer guards this session; turn it on at the peer", "peer", s.Address)
+		all, _ := s.status(ctx) // it fails only as we stop
+		for i, p := range all {
+			switch name := cmp.Or(p.Interface, p.Address.String()); {
+			case !p.Address.IsValid():
+				log.Warn("no router advertises itself on this link, so it has no BGP session; check the link, and that the peer has an unnumbered neighbour on it",
+					"peer", name)
+			case !p.Established:
+				log.Warn("BGP session is not up, so this peer has no routes; check the addresses, AS numbers, families, password and TTL security at both ends",
+					"peer", name, "state", p.State)
+			case s.cfg.Peers[i].BFD && !p.BFDUp:
+				log.Warn("BFD is not up, so only the hold timer guards this session; turn it on at the peer", "peer", name)
 			}
 		}
 	}
-}
-
-// checkBFDPort fails if the port is taken. GoBGP would share it, and miss packets.
-func checkBFDPort() error {
-	conn, err := net.ListenUDP("udp", &net.UDPAddr{Port: bfdPort})
-	if err != nil {
-		return fmt.Errorf("BFD needs its port to itself; stop the host's other BFD daemon, or do without: %w", err)
-	}
-	return conn.Close()
 }

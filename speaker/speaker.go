@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/osrg/gobgp/v4/pkg/packet/bgp"
+
 	"github.com/ovnleak/ovnleak/evpn"
 )
 
@@ -16,8 +18,10 @@ var errClosed = errors.New("the speaker is closed")
 // Speaker announces routes over BGP, and accepts only those of [Config.Import].
 // It is safe for concurrent use.
 type Speaker struct {
-	cfg    Config
-	engine *engine
+	cfg        Config
+	engine     *engine
+	attributes []bgp.PathAttributeInterface // those of cfg
+	multihop   multihopBFD
 
 	mu      sync.Mutex
 	routes  []Route // what the engine holds, sorted
@@ -30,19 +34,25 @@ type Speaker struct {
 // starts before the first call to [Speaker.Announce] or [Speaker.AnnounceEVPN]
 // that succeeds, so a restart never shows the peers an empty table.
 func New(cfg Config) (*Speaker, error) {
-	err := cfg.validate()
+	attributes, err := cfg.Attributes.encode()
+	if err == nil {
+		err = cfg.validate()
+	}
 	if err == nil && !cfg.RouterID.IsValid() {
 		cfg.RouterID, err = hostRouterID()
 	}
 	if err == nil && slices.ContainsFunc(cfg.Peers, func(p Peer) bool { return p.BFD }) {
 		err = checkBFDPort()
 	}
+	if err == nil && slices.ContainsFunc(cfg.Peers, func(p Peer) bool { return p.Interface != "" }) {
+		err = checkDiscovery()
+	}
 	if err != nil {
 		return nil, err
 	}
 	cfg.Peers = slices.Clone(cfg.Peers)
 	for i, p := range cfg.Peers {
-		if p.Address.Port() == 0 {
+		if p.Interface == "" && p.Address.Port() == 0 {
 			cfg.Peers[i].Address = netip.AddrPortFrom(p.Address.Addr(), bgpPort)
 		}
 	}
@@ -50,7 +60,16 @@ func New(cfg Config) (*Speaker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start BGP: %w", err)
 	}
-	return &Speaker{cfg: cfg, engine: e}, nil
+	if external := cfg.externalPeers(); cfg.Attributes.LocalPreference != nil && len(external) > 0 {
+		e.journal.log.Warn("local preference does not reach the peers in another AS; for them use a MED or a community", "peers", external)
+	}
+	s := &Speaker{cfg: cfg, engine: e, attributes: attributes}
+	if slices.ContainsFunc(cfg.Peers, Peer.needsMultihopBFD) {
+		if err := s.multihop.open(); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	return s, nil
 }
 
 // Announce makes routes the whole set that the peers hear, and sends only the
@@ -99,18 +118,18 @@ func replace[R pather](ctx context.Context, s *Speaker, have *[]R, want []R, com
 		return Changes{}, err
 	}
 	d := diff(*have, want, compareKey, equal)
-	if err := send(s.engine, d); err != nil {
+	if err := send(s.engine, withAttributes(d, s.attributes)); err != nil {
 		return Changes{}, fmt.Errorf("announce: %w", err)
 	}
 	*have = want
 	// Routes go in before peers. A session's first table ends with a marker,
 	// at which the peer drops whatever else it kept over our restart.
 	for _, p := range s.cfg.Peers[s.dialing:] {
-		if err := s.engine.addPeer(s.cfg, p); err != nil {
-			return d.changes, fmt.Errorf("peer %v: %w", p.Address.Addr(), err)
+		if err := s.startPeer(p); err != nil {
+			return d.changes, fmt.Errorf("peer %v: %w", p.name(), err)
 		}
 		if s.dialing++; s.dialing == len(s.cfg.Peers) {
-			s.engine.background.Go(func() { s.engine.complain(s.engine.alive, s.cfg.Peers) })
+			s.engine.background.Go(func() { s.complain(s.engine.alive) })
 		}
 	}
 	return d.changes, nil
@@ -132,7 +151,7 @@ func (s *Speaker) Peers(ctx context.Context) ([]PeerStatus, error) {
 	if err := s.usable(ctx); err != nil {
 		return nil, err
 	}
-	return s.engine.status(ctx, s.cfg.Peers)
+	return s.status(ctx)
 }
 
 // Close ends the sessions, which withdraws every route. With
@@ -145,5 +164,5 @@ func (s *Speaker) Close() error {
 		return nil
 	}
 	s.closed = true
-	return s.engine.stop(s.cfg.GracefulRestart > 0)
+	return errors.Join(s.multihop.close(), s.engine.stop(s.cfg.GracefulRestart > 0))
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -51,9 +53,29 @@ func addDaemonFlags(cmd *cobra.Command) *daemonFlags {
 		c.Listen, err = parseEndpoint(text)
 		return err
 	})
+	addAttributeFlags(cmd, &c.Attributes)
 	f.StringVar(&d.metrics, "metrics", "", "serve Prometheus /metrics, with no authentication, on `HOST:PORT`")
 	d.add(cmd)
 	return d
+}
+
+func addAttributeFlags(cmd *cobra.Command, a *speaker.Attributes) {
+	f := cmd.Flags()
+	f.StringArrayVar(&a.Communities, "community", nil, "give every route this `COMMUNITY`: AS:NUMBER, or a name such as no-export (repeatable)")
+	f.StringArrayVar(&a.LargeCommunities, "large-community", nil, "give every route this large `COMMUNITY`: AS:NUMBER:NUMBER (repeatable)")
+	optional := func(to **uint32) func(string) error {
+		return func(text string) error {
+			n, err := strconv.ParseUint(text, 10, 32)
+			if err != nil {
+				return errors.New("give a number from 0 to 4294967295")
+			}
+			value := uint32(n)
+			*to = &value
+			return nil
+		}
+	}
+	f.Func("med", "give every route this `NUMBER` as its MED; the lowest wins (default: none)", optional(&a.MED))
+	f.Func("local-preference", "give every route this `NUMBER` as its local preference, for peers in our own AS; the highest wins (default 100)", optional(&a.LocalPreference))
 }
 
 // run makes the speaker, and calls work until ctx ends.
@@ -125,8 +147,9 @@ func (c peerCollector) Collect(metrics chan<- prometheus.Metric) {
 		metrics <- prometheus.NewInvalidMetric(peerMetric, err)
 	}
 	for _, p := range peers {
-		metrics <- prometheus.MustNewConstMetric(peerMetric, prometheus.GaugeValue, oneIf(p.Established), p.Address.String(), p.State)
-		metrics <- prometheus.MustNewConstMetric(bfdMetric, prometheus.GaugeValue, oneIf(p.BFDUp), p.Address.String())
+		name := cmp.Or(p.Interface, p.Address.String())
+		metrics <- prometheus.MustNewConstMetric(peerMetric, prometheus.GaugeValue, oneIf(p.Established), name, p.State)
+		metrics <- prometheus.MustNewConstMetric(bfdMetric, prometheus.GaugeValue, oneIf(p.BFDUp), name)
 	}
 }
 

@@ -13,18 +13,24 @@ import (
 	"github.com/ovnleak/ovnleak/speaker"
 )
 
-const peerHelp = `A PEER is ADDRESS[:PORT],as=NUMBER and any of these, with commas between:
+const peerHelp = `A PEER is ADDRESS[:PORT],as=NUMBER, or interface=NAME,as=NUMBER for unnumbered
+BGP, and any of these, with commas between:
   local=ADDRESS        our end of the session
   password-file=FILE   one line, for TCP MD5
   multihop=HOPS        for an external peer that is not adjacent
+  ttl-security=HOPS    for a peer with TTL security, in place of multihop
   hold-time=TIME       default 90s
   bfd                  notice a dead path by BFD`
 
 // parsePeer reads the value of --peer. The speaker checks what the values mean.
 func parsePeer(text string) (p speaker.Peer, err error) {
 	options := strings.Split(text, ",")
-	if p.Address, err = parseEndpoint(options[0]); err != nil {
-		return p, err
+	if name, unnumbered := strings.CutPrefix(options[0], "interface="); unnumbered {
+		if p.Interface = name; name == "" {
+			return p, errors.New("give the interface's name, as in interface=eth1,as=65001")
+		}
+	} else if p.Address, err = parseEndpoint(options[0]); err != nil {
+		return p, fmt.Errorf("%w, nor interface=NAME", err)
 	}
 	seen := map[string]bool{}
 	for _, option := range options[1:] {
@@ -42,10 +48,11 @@ func parsePeer(text string) (p speaker.Peer, err error) {
 		case "password":
 			err = errors.New("others can read a command line; put it in a file, and give password-file=FILE")
 		case "multihop":
-			hops, badHops := strconv.ParseUint(value, 10, 8)
-			if p.Multihop = uint8(hops); badHops != nil || hops == 0 {
-				err = errors.New("give 1 to 255 hops")
-			}
+			p.Multihop, err = parseHops(value)
+		case "ttl-security":
+			p.TTLSecurity, err = parseHops(value)
+		case "interface":
+			err = errors.New("it goes first, in place of the address")
 		case "hold-time":
 			var s seconds
 			err = s.Set(value)
@@ -55,7 +62,7 @@ func parsePeer(text string) (p speaker.Peer, err error) {
 				err = errors.New("it takes no value")
 			}
 		default:
-			return p, fmt.Errorf("%q is not one of as, local, password-file, multihop, hold-time, bfd", key)
+			return p, fmt.Errorf("%q is not one of as, local, password-file, multihop, ttl-security, hold-time, bfd", key)
 		}
 		if err != nil {
 			return p, fmt.Errorf("%s: %w", key, err)
@@ -77,6 +84,14 @@ func parseEndpoint(text string) (netip.AddrPort, error) {
 		return endpoint, fmt.Errorf("%q is not an address like 192.0.2.1, 192.0.2.1:179 or [2001:db8::1]:179", text)
 	}
 	return endpoint, nil
+}
+
+func parseHops(text string) (uint8, error) {
+	hops, err := strconv.ParseUint(text, 10, 8)
+	if err != nil || hops == 0 {
+		return 0, errors.New("give 1 to 255 hops")
+	}
+	return uint8(hops), nil
 }
 
 func parseAS(text string) (uint32, error) {

@@ -26,8 +26,15 @@ func TestParsePeer(t *testing.T) {
 		Password: "päss word", Multihop: 3, HoldTime: 9 * time.Second, BFD: true,
 	}, got)
 
+	got, err = parsePeer("interface=swp1.100,as=1,ttl-security=1")
+	require.NoError(t, err)
+	assert.Equal(t, speaker.Peer{Interface: "swp1.100", AS: 1, TTLSecurity: 1}, got)
+
 	for text, want := range map[string]string{
 		"leaf1,as=1":                                   "not an address",
+		"interface=,as=1":                              "interface's name",
+		"192.0.2.1,as=1,interface=swp1":                "in place of the address",
+		"192.0.2.1,as=1,ttl-security=0":                "ttl-security: give 1 to 255",
 		"192.0.2.1":                                    "add the peer's AS",
 		"192.0.2.1,as=4294967296":                      "as: give a number",
 		"192.0.2.1,as=1,as=2":                          "twice",

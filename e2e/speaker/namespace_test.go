@@ -16,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/ovnleak/ovnleak/evpn"
 	"github.com/ovnleak/ovnleak/internal/lab"
 	"github.com/ovnleak/ovnleak/internal/speakertest"
 	"github.com/ovnleak/ovnleak/speaker"
@@ -28,6 +29,11 @@ const childConfig = "SPEAKER_TEST_CONFIG"
 var ip = netip.MustParseAddr
 
 var childRoutes = []string{"10.0.0.0/24 192.0.2.1", "2001:db8:a::/64 2001:db8::1"}
+
+var childType5 = evpn.Route{
+	Destination: netip.MustParsePrefix("203.0.113.10/32"), Distinguisher: "192.0.2.1:100", Targets: []string{"65000:100"},
+	VNI: 100, VTEP: ip("192.0.2.1"), RouterMAC: [6]byte{2, 0, 0, 0, 0, 1},
+}
 
 func init() {
 	if text := os.Getenv(childConfig); text != "" {
@@ -57,7 +63,12 @@ func announceUntilEOF(config string) error {
 			}
 		}
 	}()
-	if _, err = s.Announce(context.Background(), speakertest.Via(childRoutes...)); err == nil {
+	if cfg.EVPN {
+		err = s.AnnounceEVPN(context.Background(), []evpn.Route{childType5})
+	} else {
+		_, err = s.Announce(context.Background(), speakertest.Via(childRoutes...))
+	}
+	if err == nil {
 		_, err = io.Copy(io.Discard, os.Stdin)
 	}
 	return errors.Join(err, s.Close())
