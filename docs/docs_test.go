@@ -8,7 +8,7 @@
 // The cloud is empty, or testdata/neutron-cloud on a page with the comment
 // "cloud: neutron". A comment "first: COMMAND" makes what the page assumes. A
 // block after the comment "run: as a user" is run by e2e/release instead, and one
-// after "lab: WHERE" by e2e/packetlab.
+// after "lab: WHERE" by e2e/packetlab or e2e/evpnlab.
 package docs
 
 import (

@@ -94,7 +94,8 @@ func newSettingsSetCommand(a *app) *cobra.Command {
 transaction. Settings that would break a leak are refused.
 
 --reserved and --provider add to their lists. To replace a list, give
---no-reserved or --no-provider as well.
+--no-reserved or --no-provider as well. Never give --provider a physical
+router's address: both routers would answer for it.
 
 The settings are kept in the ledger, a row of the Northbound database. If it is
 lost, this command rebuilds it from the routes; give every setting again then.`,

@@ -19,13 +19,16 @@ import (
 	"github.com/ovnleak/ovnleak/internal/wire"
 )
 
-// The yardsticks are provider networks that no agent serves. Their gateway is the leaf.
+// The yardsticks are provider networks that no agent serves.
 var (
 	// wired is a plain provider network: a wire joins the leaf to every chassis.
 	wired = provider{"br-wire", subnet{"198.18.1.", "2001:db8:1::"}}
 	// bridged is a layer-2 VNI between the leaf and the gateway's chassis. Its packets
-	// take the same way as an agent's, but for the routed hop.
+	// take the same way as those of an agent that speaks BGP, but for the hop.
 	bridged = provider{"br-l2", subnet{"198.18.2.", "2001:db8:2::"}}
+	// direct is cabled straight to FRR's VRF on the gateway's chassis. Its packets take
+	// the same way as those of an agent beside FRR, but for the hop.
+	direct = provider{"br-vrf", subnet{"198.18.3.", "2001:db8:3::"}}
 )
 
 // bootWired starts a VM with floating IPs on the network [wired].
@@ -44,14 +47,30 @@ func (s *site) bootBridged(b *testing.B) *vm {
 	n, leaf := s.gateway(), s.leaves[0]
 	const vxlan = "link add vxlan-200 netns %s mtu %d type vxlan id 200 local %v remote %v dstport %d nolearning"
 	leaf.machine.IP(b, vxlan, leaf.Path(), vniMTU, leaf.vtep, n.vtep, vxlanPort)
-	leaf.IP(b, "link set vxlan-200 up")
-	addAddresses(b, leaf.Namespace, "vxlan-200", bridged.host(1))
+	leaf.IP(b, "link add br-200 up type bridge") // as FRR needs for any VNI, and as the agents' has
+	leaf.IP(b, "link set vxlan-200 master br-200 up")
+	addAddresses(b, leaf.Namespace, "br-200", bridged.host(1))
 	n.IP(b, vxlan, n.Path(), vniMTU, n.vtep, leaf.vtep, vxlanPort)
 	n.IP(b, "link set vxlan-200 arp off up")
 	n.VSCtl(b, "add-port", bridged.name, "vxlan-200")
 	s.addProvider(b, bridged)
 	v := s.bootFloating(b, s.addRouter(b, "bridged", bridged, 6), 61, n)
 	s.awaitFlows(b, s.both(v)...)
+	return v
+}
+
+// bootDirect starts a VM with floating IPs on the network [direct].
+func (s *site) bootDirect(b *testing.B) *vm {
+	b.Helper()
+	n := s.gateway()
+	n.Cable(b, direct.name, n.vrf.Namespace, "direct")
+	addAddresses(b, n.vrf.Namespace, "direct", direct.host(1))
+	s.addProvider(b, direct)
+	v := s.bootFloating(b, s.addRouter(b, "direct", direct, 7), 62, n)
+	for _, addr := range v.floating {
+		n.vrf.IP(b, "route add %v dev direct", addr) // which FRR announces
+	}
+	s.awaitTraffic(b, v)
 	return v
 }
 
@@ -151,27 +170,34 @@ func BenchmarkThroughput(b *testing.B) {
 	const size = 16 << 20
 	for name, mode := range modes {
 		b.Run(name, func(b *testing.B) {
-			mode.more = []provider{wired, bridged}
+			mode.more = []provider{wired, bridged, direct}
 			s := start(b, mode)
-			vms := []*vm{s.residents[2], s.bootBridged(b), s.bootWired(b, s.gateway())}
+			vms := []*vm{s.residents[2], s.bootWired(b, s.gateway()), s.bootBridged(b)}
+			units := []string{"Mbit/s", "x-wire", "x-no-hop"}
+			if s.frr {
+				vms, units = append(vms, s.bootDirect(b)), []string{"Mbit/s", "x-wire", "x-no-hop-or-vrf", "x-no-hop"}
+			}
 			s.sync(b)
-			var rates, toBridged, toWired []float64
+			figures := make([][]float64, len(vms))
 			for turn := 0; b.Loop(); turn++ {
-				var rate [3]float64
+				rates := make([]float64, len(vms))
 				for i := range vms {
 					i = (i + turn) % len(vms) // none is always first
 					client, server := connect(b, s.inbound(vms[i])[0], vms[i].Host)
 					start := time.Now()
 					require.NoError(b, transfer(client, server, size))
 					require.NoError(b, transfer(server, client, size))
-					rate[i] = 2 * size * 8 / 1e6 / time.Since(start).Seconds()
+					rates[i] = 2 * size * 8 / 1e6 / time.Since(start).Seconds()
 				}
-				rates, toBridged, toWired = append(rates, rate[0]), append(toBridged, rate[0]/rate[1]), append(toWired, rate[0]/rate[2])
+				figures[0] = append(figures[0], rates[0])
+				for i := 1; i < len(vms); i++ {
+					figures[i] = append(figures[i], rates[0]/rates[i])
+				}
 			}
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(median(rates), "Mbit/s")
-			b.ReportMetric(median(toBridged), "x-no-hop")
-			b.ReportMetric(median(toWired), "x-wire")
+			for i, unit := range units {
+				b.ReportMetric(median(figures[i]), unit)
+			}
 		})
 	}
 }

@@ -79,10 +79,11 @@ func (s *site) attach(t testing.TB, r *router, port, sw string, addrs packetlab.
 		r.name, port, lab.MAC(port), strings.Join(addrs.OnLink(), " "), sw)
 }
 
-// advertise does to a router what docs/evpn.md says.
+// advertise does to a router what docs/evpn.md says. No address here is both in a load
+// balancer and in a NAT rule, so "lb" is safe on OVN 25.03.0 too.
 func (s *site) advertise(t testing.TB, r *router) {
 	t.Helper()
-	s.nb(t, `set Logical_Router %s options:dynamic-routing=true options:dynamic-routing-redistribute=nat`, r.name)
+	s.nb(t, `set Logical_Router %s options:dynamic-routing=true options:dynamic-routing-redistribute=nat,lb`, r.name)
 }
 
 // boot starts a VM whose name and addresses end in number. Its eth0 is a bridge, so

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -40,9 +39,20 @@ type vrf struct {
 	frr *lab.FRR
 }
 
-// startVRF starts FRR on a machine, with a file of testdata. changes holds each
-// text to replace in that file, and then its replacement.
-func startVRF(t testing.TB, machine *lab.Namespace, vtep netip.Addr, file string, changes ...string) vrf {
+// documented returns the FRR configuration that the manual gives for a leaf or a chassis.
+func documented(t testing.TB, role string) string {
+	t.Helper()
+	page, err := os.ReadFile("../../docs/evpn-traffic.md")
+	require.NoError(t, err)
+	_, rest, found := strings.Cut(string(page), "<!-- lab: "+role+" -->\n```frr\n")
+	require.True(t, found, "the page has no configuration for a %s", role)
+	config, _, _ := strings.Cut(rest, "```")
+	return config
+}
+
+// startVRF starts FRR on a machine, with the manual's configuration for its role.
+// changes holds each text to replace in that, and then its replacement.
+func startVRF(t testing.TB, machine *lab.Namespace, vtep netip.Addr, role string, changes ...string) vrf {
 	t.Helper()
 	ns := lab.NewNamespace(t)
 	ns.Sysctl(t, "ipv4/ip_forward", "1")
@@ -52,10 +62,8 @@ func startVRF(t testing.TB, machine *lab.Namespace, vtep netip.Addr, file string
 	ns.IP(t, "link add br-100 address %s up type bridge", lab.MAC(vtep.String()))
 	ns.IP(t, "link set vxlan-100 master br-100 up")
 
-	config, err := os.ReadFile(filepath.Join("testdata", file))
-	require.NoError(t, err)
 	frr := lab.StartFRR(t, lab.FRROptions{Namespace: machine, Zebra: true, VRFs: map[string]*lab.Namespace{"red": ns}})
-	shell := frr.Shell(t, nil, "CONFIG="+strings.NewReplacer(changes...).Replace(string(config)))
+	shell := frr.Shell(t, nil, "CONFIG="+strings.NewReplacer(changes...).Replace(documented(t, role)))
 	shell.Run(t, `echo "$CONFIG" > evpn.conf; vtysh -f evpn.conf`)
 	t.Cleanup(func() {
 		if t.Failed() { // while the daemons still run
@@ -104,7 +112,7 @@ func (f *fabric) addLeaf(t testing.TB) {
 	l.machine.Connect(t, "eth0", f.switches, l.name)
 	f.switches.IP(t, "link set %s master underlay", l.name)
 	l.machine.AddAddress(t, "eth0", l.vtep.String()+"/24")
-	l.vrf = startVRF(t, l.machine, l.vtep, "leaf.conf", "router-id 192.0.2.1", "router-id "+l.vtep.String())
+	l.vrf = startVRF(t, l.machine, l.vtep, "leaf", "router-id 192.0.2.1", "router-id "+l.vtep.String())
 	l.Connect(t, "client", f.client.Namespace, l.name)
 	f.client.IP(t, "link set %s master eth0", l.name)
 	addAddresses(t, l.Namespace, "client", l.gateway)

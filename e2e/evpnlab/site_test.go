@@ -111,7 +111,7 @@ func (s *site) addNode(t testing.TB, number int) {
 	n.Cable(t, lab.Underlay, s.switches, n.Name)
 	s.switches.IP(t, "link set %s master underlay", n.Name)
 	if s.frr {
-		n.vrf = startVRF(t, n.Namespace, n.vtep, "chassis.conf", "192.0.2.11", n.vtep.String(), "65011", fmt.Sprint(n.as))
+		n.vrf = startVRF(t, n.Namespace, n.vtep, "chassis", "192.0.2.11", n.vtep.String(), "65011", fmt.Sprint(n.as))
 	}
 	s.nodes = append(s.nodes, n)
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/ovnleak/ovnleak/e2e/packetlab"
 )
 
 // TestTraffic takes one site of each mode through every step, since a site is slow to start.
@@ -18,6 +20,7 @@ func TestTraffic(t *testing.T) {
 			s := start(t, mode)
 			_ = t.Run("a floating IP's traffic crosses only its VM's chassis", s.testFloatingIPs) &&
 				t.Run("SNAT crosses the gateway's chassis", s.testSNAT) &&
+				t.Run("a forwarded port crosses the gateway's chassis", s.testPortForwarding) &&
 				t.Run("floating IPs reach each other", s.testBetweenFloatingIPs) &&
 				t.Run("traffic follows 20 cold moves", func(t *testing.T) { s.testColdMoves(t, 20) }) &&
 				t.Run("full-size packets cross whole", s.testMTU) &&
@@ -37,8 +40,28 @@ func (s *site) testFloatingIPs(t *testing.T) {
 }
 
 func (s *site) testSNAT(t *testing.T) {
-	want := slices.Concat(thereAndBack(s.plain.node.Name, s.gateway().Name, "Geneve"), thereAndBack(s.gateway().Name, "leaf1", "VXLAN"))
-	assert.ElementsMatch(t, want, s.crossings(t, s.outbound(s.plain)...))
+	assert.ElementsMatch(t, s.byTheGateway(s.plain), s.crossings(t, s.outbound(s.plain)...))
+}
+
+// testPortForwarding writes floating IPs that only forward a port as Neutron does: as load balancers.
+func (s *site) testPortForwarding(t *testing.T) {
+	forwarded := *s.plain
+	forwarded.floating = public.host(90)
+	for i, addr := range forwarded.floating {
+		s.nb(t, "lb-add forward%d %v %v tcp -- lr-lb-add %s forward%[1]d",
+			i, netip.AddrPortFrom(addr, packetlab.TCPPort), netip.AddrPortFrom(s.plain.Addrs[i], packetlab.TCPPort), s.edge.name)
+	}
+	s.awaitRoutes(t, forwarded.floating, s.gateway())
+	s.awaitFlows(t, s.inbound(&forwarded)...)
+	assert.ElementsMatch(t, s.byTheGateway(s.plain), s.crossings(t, s.inbound(&forwarded)...))
+
+	s.nb(t, "lb-del forward0 -- lb-del forward1")
+	s.awaitRoutes(t, forwarded.floating)
+}
+
+// byTheGateway returns the crossings of a VM's traffic that the gateway's chassis translates.
+func (s *site) byTheGateway(v *vm) []string {
+	return slices.Concat(thereAndBack(v.node.Name, s.gateway().Name, "Geneve"), thereAndBack(s.gateway().Name, "leaf1", "VXLAN"))
 }
 
 func (s *site) testBetweenFloatingIPs(t *testing.T) {

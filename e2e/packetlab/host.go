@@ -53,7 +53,7 @@ func NewHost(t testing.TB, name string, ns *lab.Namespace, addrs Pair, pings *Pi
 			t.Cleanup(func() { echoes.Close() })
 			listeners.Go(func() { h.watch(echoes) })
 
-			tcp, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addrs[i], tcpPort)))
+			tcp, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addrs[i], TCPPort)))
 			if err != nil {
 				return err
 			}
@@ -70,7 +70,7 @@ func NewHost(t testing.TB, name string, ns *lab.Namespace, addrs Pair, pings *Pi
 func (h *Host) HasRoute(t testing.TB, from, to netip.Addr) bool {
 	t.Helper()
 	err := h.Do(func() error {
-		conn, err := net.DialUDP("udp", &net.UDPAddr{IP: from.AsSlice()}, &net.UDPAddr{IP: to.AsSlice(), Port: tcpPort})
+		conn, err := net.DialUDP("udp", &net.UDPAddr{IP: from.AsSlice()}, &net.UDPAddr{IP: to.AsSlice(), Port: TCPPort})
 		if err != nil {
 			return err
 		}

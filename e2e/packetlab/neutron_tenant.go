@@ -70,7 +70,7 @@ func (n *Neutron) addTenant(t testing.TB) {
 	for i, ip := range []string{"ip4", "ip6"} {
 		s.add("acl-add %s from-lport 1002 %s allow-related", securityGroup, fmt.Sprintf("inport == @%s && %s", securityGroup, ip))
 		s.add("acl-add %s to-lport 1002 %s allow-related", securityGroup,
-			fmt.Sprintf("outport == @%s && %s && %[2]s.src == %v && tcp && tcp.dst == %d", securityGroup, ip, allowed[i], tcpPort))
+			fmt.Sprintf("outport == @%s && %s && %[2]s.src == %v && tcp && tcp.dst == %d", securityGroup, ip, allowed[i], TCPPort))
 	}
 	n.OVN.NBCtl(t, s...)
 }

@@ -13,7 +13,8 @@ import (
 	"time"
 )
 
-const tcpPort = 7
+// TCPPort is where every [Host] listens.
+const TCPPort = 7
 
 // payload crosses every connection both ways. A handshake alone proves too
 // little: OVN can translate the data of a connection whose handshake it did not.
@@ -63,7 +64,7 @@ func (h *Host) Dial(from, to netip.Addr, limit time.Duration) (Greeting, error) 
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: from.AsSlice()}, Deadline: time.Now().Add(limit)}
 	var conn *net.TCPConn
 	err := h.Do(func() error {
-		c, err := dialer.Dial("tcp", netip.AddrPortFrom(to, tcpPort).String())
+		c, err := dialer.Dial("tcp", netip.AddrPortFrom(to, TCPPort).String())
 		conn, _ = c.(*net.TCPConn)
 		return err
 	})
