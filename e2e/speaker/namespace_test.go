@@ -83,7 +83,10 @@ type child struct {
 func startChild(t *testing.T, ns *lab.Namespace, cfg speaker.Config) *child {
 	t.Helper()
 	cfg.AS = speakertest.SpeakerAS
-	text, err := json.Marshal(cfg)
+	text, err := json.Marshal(struct {
+		speaker.Config
+		Import *struct{} // hides the field that holds a function, which no test here sets
+	}{Config: cfg})
 	require.NoError(t, err)
 	c := &child{Cmd: exec.CommandContext(t.Context(), os.Args[0])}
 	c.Env, c.Stderr = append(os.Environ(), childConfig+"="+string(text)), &c.log
