@@ -24,7 +24,10 @@ type Cloud struct {
 	Networks    map[string]Network
 	Subnets     map[string]Subnet
 	Routers     map[string]Router
-	FloatingIPs []FloatingIP // by address
+	FloatingIPs []FloatingIP // those that are attached to a port, by address
+	// Forwarding has the floating IPs that only forward single TCP or UDP ports, by address.
+	// They have no FixedAddr and no PortID, since each may lead to several.
+	Forwarding []FloatingIP
 }
 
 // Network is a Neutron network.
@@ -61,8 +64,7 @@ type Gateway struct {
 	AddressScope string // of that network, in this address's family
 }
 
-// FloatingIP is a floating IP that is attached to a port, or that forwards single TCP or
-// UDP ports. One that forwards has no FixedAddr and no PortID, since it may lead to several.
+// FloatingIP is a floating IP that is in use.
 type FloatingIP struct {
 	ID              string
 	Addr, FixedAddr netip.Addr

@@ -243,8 +243,8 @@ func (r Router) externalNetwork(floating netip.Addr) string {
 	return ""
 }
 
-// addForwarding adds the floating IPs that only forward ports. Each has a load balancer for
-// every protocol, or for every port of a range, and none of them counts twice.
+// addForwarding adds the floating IPs that only forward ports. Neutron can write several
+// load balancers for one address, which is added once, and not at all if it has a NAT row.
 func (c *Cloud) addForwarding(balancers []*nb.Row) {
 	type placed struct {
 		addr     netip.Addr
@@ -260,13 +260,13 @@ func (c *Cloud) addForwarding(balancers []*nb.Row) {
 			vip, err := netip.ParseAddrPort(text)
 			if key := (placed{vip.Addr(), router.ID}); exists && err == nil && !seen[key] {
 				seen[key] = true
-				c.FloatingIPs = append(c.FloatingIPs, FloatingIP{
+				c.Forwarding = append(c.Forwarding, FloatingIP{
 					ID: ext(balancer, "fip_id"), Addr: key.addr, NetworkID: router.externalNetwork(key.addr), RouterID: router.ID,
 				})
 			}
 		}
 	}
-	slices.SortFunc(c.FloatingIPs, compareFloatingIPs)
+	slices.SortFunc(c.Forwarding, compareFloatingIPs)
 }
 
 func compareFloatingIPs(a, b FloatingIP) int {

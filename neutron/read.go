@@ -59,7 +59,7 @@ func readHeld(ctx context.Context, held live.Held) (*Cloud, error) {
 }
 
 // selectRows reads Neutron's rows. Networks, routers and their subnets are all there
-// even without the ports of servers, which are most of the rows, and what is forwarded to them.
+// even without the ports of servers, which are most of the rows. Forwarded ports are read only with those.
 func selectRows(ctx context.Context, db lifecycle.Transactor, withServers bool) (*nb.Snapshot, error) {
 	var ports []ovsdb.Condition
 	if !withServers {

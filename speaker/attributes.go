@@ -14,7 +14,7 @@ import (
 type Attributes struct {
 	// Communities are up to 128 of AS:NUMBER, with both at most 65,535, or of these names:
 	// no-export, no-advertise, no-export-subconfed (or local-AS), no-peer, blackhole
-	// and graceful-shutdown. They bind the peers: the speaker still sends them every route.
+	// and graceful-shutdown. It is the peers that act on them: even with no-advertise, each hears every route.
 	Communities []string
 	// LargeCommunities are up to 64 of AS:NUMBER:NUMBER, with four bytes for each (RFC 8092).
 	LargeCommunities []string
@@ -72,6 +72,9 @@ func parseEach[V comparable](texts []string, what string, most int, parse func(s
 		return nil, fmt.Errorf("there are %d %s; give at most %d", len(texts), what, most)
 	}
 	for _, text := range texts {
+		if strings.ContainsAny(text, ", ") {
+			return nil, fmt.Errorf("%q is a list; give %s one at a time", text, what)
+		}
 		v, err := parse(text)
 		if err != nil {
 			return nil, err

@@ -67,7 +67,7 @@ func Choose(c *neutron.Cloud, rules Rules) Choice {
 				fmt.Sprintf("router %q translates its outbound traffic; turn SNAT off on the router", translated)})
 		}
 	}
-	for _, ip := range c.FloatingIPs {
+	for _, ip := range slices.Concat(c.FloatingIPs, c.Forwarding) {
 		if !rules.FloatingIPs || !ip.Addr.IsValid() {
 			continue
 		}

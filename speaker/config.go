@@ -145,6 +145,10 @@ func (p Peer) validate() error {
 		return errors.New("a peer on an interface takes no address, local or remote; give one or the other")
 	case len(p.Interface) > maxInterface || strings.ContainsAny(p.Interface, "/:% \t\n\x00"):
 		return fmt.Errorf("an interface's name has at most %d bytes, and no space, slash, colon or percent sign", maxInterface)
+	case isAddress(p.Interface):
+		return errors.New("that is an address, and not an interface's name; give it as the peer's address")
+	case addr.Is6() && addr.IsLinkLocalUnicast() && addr.Zone() == "":
+		return errors.New("a link-local address needs its interface, as in fe80::1%eth1; or give only the interface")
 	case unnumbered && distant:
 		return errors.New("a peer on an interface is adjacent; allow it one hop")
 	case !unnumbered && (!addr.IsValid() || addr.IsUnspecified() || addr.IsMulticast() || addr.Is4In6()):
@@ -157,7 +161,7 @@ func (p Peer) validate() error {
 		return fmt.Errorf("the password is too long; TCP MD5 takes up to %d bytes", maxPassword)
 	case !wholeSeconds(p.HoldTime, minHold, maxHold):
 		return fmt.Errorf("hold time %v is not whole seconds from %d to %d", p.HoldTime, minHold/time.Second, maxHold/time.Second)
-	case p.BFD && distant: // a distant peer knows a session by its source, which GoBGP cannot choose
+	case p.BFD && distant: // multihop BFD must come from the session's address, and GoBGP cannot set the source
 		return errors.New("BFD works only with an adjacent peer; turn off BFD, or allow one hop")
 	}
 	return validateAS(p.AS)
@@ -191,4 +195,9 @@ func hostRouterID() (id netip.Addr, err error) {
 		return id, errors.New("this host has no IPv4 address to use as the router ID; give a router ID, which need not be reachable")
 	}
 	return id, nil
+}
+
+func isAddress(text string) bool {
+	_, err := netip.ParseAddr(text)
+	return err == nil
 }

@@ -42,6 +42,9 @@ func TestNewRefuses(t *testing.T) {
 		"at most 15 bytes":                      func(c *config) { c.Peers[0] = speaker.Peer{Interface: "sixteen-letters!", AS: 2} },
 		"interface is adjacent":                 func(c *config) { c.Peers[0] = speaker.Peer{Interface: "swp1", AS: 2, TTLSecurity: 2} },
 		"swp1 is given twice":                   func(c *config) { c.Peers = []speaker.Peer{{Interface: "swp1", AS: 2}, {Interface: "swp1", AS: 3}} },
+		"that is an address":                    func(c *config) { c.Peers = []speaker.Peer{{Interface: "192.0.2.1", AS: 2}} },
+		"needs its interface":                   func(c *config) { c.Peers[0].Address = netip.MustParseAddrPort("[fe80::1]:0") },
+		"one at a time":                         func(c *config) { c.Attributes.Communities = []string{"1:2,3:4"} },
 		"on the link of peer swp1": func(c *config) {
 			c.Peers = []speaker.Peer{{Address: netip.MustParseAddrPort("[fe80::1%swp1]:0"), AS: 2}, {Interface: "swp1", AS: 2}}
 		},

@@ -128,9 +128,10 @@ func TestAFloatingIPThatForwardsPortsIsFollowed(t *testing.T) {
 
 		cloud, err := neutron.Read(t.Context(), db) // as a host does whose client does not stream
 		require.NoError(t, err)
-		require.Equal(t, append(before.FloatingIPs, neutron.FloatingIP{
+		require.Equal(t, before.FloatingIPs, cloud.FloatingIPs)
+		require.Equal(t, []neutron.FloatingIP{{
 			ID: "forwarding", Addr: ip("203.0.113.240"), NetworkID: publicNetwork, RouterID: attached.RouterID,
-		}), cloud.FloatingIPs)
+		}}, cloud.Forwarding)
 
 		all = nil
 		for _, uuid := range []string{first, second} {

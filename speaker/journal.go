@@ -1,6 +1,7 @@
 package speaker
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/netip"
@@ -38,9 +39,12 @@ func newJournal(log *slog.Logger) *journal {
 	return j
 }
 
-// troubleOnly keeps GoBGP's warnings. It makes one of the only trace that GoBGP
-// leaves when it dials a peer and finds the wrong AS: a notice with two numbers.
+// troubleOnly keeps GoBGP's warnings, and words two records that it leaves obscure. One is BFD's
+// failure. The other is a notice with two numbers, the only trace of dialling a peer with the wrong AS.
 func troubleOnly(r *slog.Record) bool {
+	if r.Message == "Expired" {
+		r.Message = "the peer's BFD packets have stopped, which ends its BGP session"
+	}
 	if r.Message != "sent notification" {
 		return r.Level >= slog.LevelWarn
 	}
@@ -88,7 +92,7 @@ func (j *journal) peerChanged(event *apiutil.WatchEventMessage_PeerEvent, at tim
 	case changed && now.up:
 		j.log.Info("BGP session is up", "peer", peer)
 	case changed:
-		j.log.Warn("BGP session is down", "peer", peer, "reason", state.DisconnectMessage)
+		j.log.Warn("BGP session is down", "peer", peer, "reason", cmp.Or(state.DisconnectMessage, "ended on our side"))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -27,8 +28,9 @@ type linkEnd struct {
 	addr  netip.Addr // link-local, with the interface's name as its zone
 }
 
-// findLinkEnd fails unless the interface can carry a session now.
-func findLinkEnd(name string) (linkEnd, error) {
+// findLinkEnd fails unless the interface can carry a session now. Of several
+// link-local addresses it keeps the one in use, if any, or else takes the first.
+func findLinkEnd(name string, inUse netip.Addr) (linkEnd, error) {
 	link, err := net.InterfaceByName(name)
 	if err != nil {
 		return linkEnd{}, err
@@ -40,12 +42,19 @@ func findLinkEnd(name string) (linkEnd, error) {
 	if err != nil {
 		return linkEnd{}, err
 	}
+	var usable []netip.Addr
 	for _, a := range addrs {
 		if prefix, err := netip.ParsePrefix(a.String()); err == nil && prefix.Addr().Is6() && prefix.Addr().IsLinkLocalUnicast() {
-			return linkEnd{link.Index, string(link.HardwareAddr), prefix.Addr().WithZone(name)}, nil
+			usable = append(usable, prefix.Addr().WithZone(name))
 		}
 	}
-	return linkEnd{}, errors.New("the interface has no IPv6 link-local address; turn IPv6 on for it")
+	if len(usable) == 0 {
+		return linkEnd{}, errors.New("the interface has no IPv6 link-local address; turn IPv6 on for it")
+	}
+	if !slices.Contains(usable, inUse) {
+		inUse = usable[0]
+	}
+	return linkEnd{link.Index, string(link.HardwareAddr), inUse}, nil
 }
 
 // discovery sends and hears router discovery on one link.
@@ -56,7 +65,8 @@ type discovery struct {
 
 func openDiscovery(end linkEnd) (discovery, error) {
 	// Package net remembers the index of an interface's name for a minute, so GoBGP would dial
-	// through an interface that has been replaced. A zone that is no name makes it look again.
+	// through an interface that has been replaced. Giving the zone as a number misses that cache,
+	// which makes package net read the interfaces again.
 	conn, err := net.ListenIP("ip6:58", &net.IPAddr{IP: end.addr.AsSlice(), Zone: strconv.Itoa(end.index)})
 	if err != nil {
 		return discovery{}, err

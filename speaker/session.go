@@ -130,7 +130,7 @@ func (s *Speaker) complain(ctx context.Context) {
 				log.Warn("no router advertises itself on this link, so it has no BGP session; check the link, and that the peer has an unnumbered neighbour on it",
 					"peer", name)
 			case !p.Established:
-				log.Warn("BGP session is not up, so this peer has no routes; check the addresses, AS numbers, families, password and TTL security at both ends",
+				log.Warn("BGP session is not up, so this peer has no routes; check the addresses, AS numbers, families, password, TTL security and BFD at both ends",
 					"peer", name, "state", p.State)
 			case s.cfg.Peers[i].BFD && !p.BFDUp:
 				log.Warn("BFD is not up, so only the hold timer guards this session; turn it on at the peer", "peer", name)

@@ -32,6 +32,7 @@ type unnumbered struct {
 	cfg    Config
 	peer   Peer
 
+	local     netip.Addr // our latest address on the link
 	neighbour netip.Addr // the address that GoBGP has, if any
 	lastHeard time.Time  // when it last advertised itself
 }
@@ -58,10 +59,11 @@ func (u *unnumbered) run(ctx context.Context) {
 
 // follow runs until our end of the link fails or changes, and returns why.
 func (u *unnumbered) follow(ctx context.Context) error {
-	end, err := findLinkEnd(u.peer.Interface)
+	end, err := findLinkEnd(u.peer.Interface, u.local)
 	if err != nil {
 		return err
 	}
+	u.local = end.addr
 	link, err := openDiscovery(end)
 	if err != nil {
 		return err
@@ -93,13 +95,13 @@ func (u *unnumbered) follow(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if now, err := findLinkEnd(u.peer.Interface); err != nil {
+		if now, err := findLinkEnd(u.peer.Interface, u.local); err != nil {
 			return err
 		} else if now != end {
 			return errors.New("the interface was replaced, or its address has changed")
 		}
 		if stranger.IsValid() && !up && time.Since(u.lastHeard) >= replaceAfter {
-			if err := u.adopt(ctx, end.addr, stranger); err != nil {
+			if err := u.adopt(ctx, stranger); err != nil {
 				return err
 			}
 		}
@@ -107,12 +109,12 @@ func (u *unnumbered) follow(ctx context.Context) error {
 }
 
 // adopt makes a neighbour GoBGP's peer, in place of any other.
-func (u *unnumbered) adopt(ctx context.Context, local, neighbour netip.Addr) error {
+func (u *unnumbered) adopt(ctx context.Context, neighbour netip.Addr) error {
 	if err := u.forget(ctx); err != nil {
 		return err
 	}
 	numbered := u.peer
-	numbered.Address, numbered.Local = netip.AddrPortFrom(neighbour, bgpPort), local
+	numbered.Address, numbered.Local = netip.AddrPortFrom(neighbour, bgpPort), u.local
 	if err := u.engine.addPeer(u.cfg, numbered); err != nil {
 		return err
 	}

@@ -24,7 +24,10 @@ type hopFlags struct {
 var (
 	hopOptions = []string{"ovs", "provider-bridge", "provider-gateway", "provider-vlan", "inbound-only", "frr-vrf", "frr-netns", "underlay-mtu", "max-fabric-routes"}
 	// bgpOptions are for an agent that speaks BGP itself.
-	bgpOptions = []string{"vtep", "router-mac", "rd", "rt", "local-as", "router-id", "peer", "bgp-listen", "max-fabric-routes"}
+	bgpOptions = []string{
+		"vtep", "router-mac", "rd", "rt", "local-as", "router-id", "peer", "bgp-listen", "max-fabric-routes",
+		"community", "large-community", "med", "local-preference",
+	}
 )
 
 func addHopFlags(cmd *cobra.Command) *hopFlags {

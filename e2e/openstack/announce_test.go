@@ -91,7 +91,7 @@ func (c *cloud) testAnnouncing(t *testing.T) {
 	})
 }
 
-// setUpEVPN gives the owner's router the options of the manual's page on EVPN.
+// setUpEVPN gives the owner's router the options that the manual's page on EVPN gives for forwarded ports.
 func (c *cloud) setUpEVPN(t *testing.T) {
 	t.Helper()
 	c.ovn.NBCtl(t, "set", "Logical_Router", "neutron-"+c.router, "options:dynamic-routing=true", "options:dynamic-routing-redistribute=nat,lb")

@@ -1,6 +1,9 @@
 package speaker_test
 
 import (
+	"fmt"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -118,6 +121,36 @@ func TestAnUnnumberedPeerWithEveryGuard(t *testing.T) {
 	c := startChild(t, host, onInterface(speaker.Peer{TTLSecurity: 1, BFD: true, Password: "secret"}))
 	f.Await(t, "BFD", c.log.Has("BFDUp"))
 	awaitInstalled(t, f, leaf)
+
+	// The link stays up, and carries nothing to the speaker.
+	host.IP(t, "-6 rule add priority 1 lookup local")
+	host.IP(t, "-6 rule delete priority 0")
+	host.IP(t, "-6 rule add priority 0 iif uplink blackhole")
+	host.IP(t, "-6 route flush cache")
+	f.Await(t, "the speaker to notice", c.log.Has("BFD packets have stopped"))
+	f.Await(t, "the withdrawal", func() error { return speakertest.Unless(leaf.IP(t, "route show proto 186") == "", "routes remain") })
+	host.IP(t, "-6 rule delete priority 0")
+	awaitInstalled(t, f, leaf)
+}
+
+func TestASecondLinkLocalAddressLeavesTheSessionAlone(t *testing.T) {
+	t.Parallel()
+	host, leaf := lab.NewNamespace(t), newLeaf(t)
+	host.Connect(t, "uplink", leaf, "swp1")
+	f := startUnnumberedFRR(t, leaf, "")
+	c := startChild(t, host, onInterface(speaker.Peer{}))
+	awaitInstalled(t, f, leaf)
+
+	// The speaker looks at its addresses several times between two advertisements.
+	sent := func() string {
+		counters, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/snmp6", c.Process.Pid))
+		require.NoError(t, err)
+		return string(regexp.MustCompile(`Icmp6OutRouterAdvertisements.*`).Find(counters))
+	}
+	host.AddAddress(t, "uplink", "fe80::77/64")
+	before := sent()
+	f.Await(t, "the next advertisement", func() error { return speakertest.Unless(sent() != before, "none has come") })
+	require.NotContains(t, c.log.String(), "BGP session is down")
 }
 
 func TestAnUnnumberedPeerTakesType5Routes(t *testing.T) {
