@@ -193,7 +193,13 @@ func (a *Agent) decide() (verdicts []Verdict, wanted []Route) {
 	}
 	verdicts = make([]Verdict, len(a.view.advertisements))
 	for i, ad := range a.view.advertisements {
+		if a.config.OwnGateways {
+			ad = ad.ByOwnGateway()
+		}
 		verdicts[i] = Decide(ad, a.view.bindings)
+		if verdicts[i].Reason == GatewayUnbound && a.config.OwnGateways {
+			verdicts[i].Port = ad.OtherGateway // if there is one, only its own chassis sees it
+		}
 		_, seen := a.view.bindings[verdicts[i].Port]
 		if nowhere := verdicts[i].Chassis == "" && (seen || verdicts[i].Port == ""); !nowhere {
 			verdicts[i] = verdicts[i].On(a.config.Chassis, a.status.ReadyErr == nil)

@@ -48,6 +48,9 @@ type Config struct {
 	// FloatingIPMAC gives a distributed floating IP's route that address's own
 	// MAC in place of the Router's MAC. OVN translates only what is sent to it.
 	FloatingIPMAC bool
+	// OwnGateways has another router's addresses announced by that router's gateway, and
+	// not by Router's. Every agent of the router must agree. See [Advertisement.ByOwnGateway].
+	OwnGateways bool
 
 	// Ready returns why this chassis cannot take the VNI's traffic, or nil. It is
 	// asked every second, and before each change, and must return by the end of

@@ -10,6 +10,18 @@ type Advertisement struct {
 	Workloads []Workload
 	// Gateways are the ports whose chassis advertise it in OVN, the best first.
 	Gateways []string
+	// OtherGateway is the gateway port of another router on the same switch, if the
+	// address is that router's and is translated there.
+	OtherGateway string
+}
+
+// ByOwnGateway returns the advertisement with [Advertisement.OtherGateway], if it has one,
+// as its only gateway. Where no wire joins the chassis, no other chassis can deliver it.
+func (a Advertisement) ByOwnGateway() Advertisement {
+	if a.OtherGateway != "" {
+		a.Gateways = []string{a.OtherGateway}
+	}
+	return a
 }
 
 // Workload is the port behind a distributed floating IP.

@@ -23,7 +23,8 @@ type routerRows struct {
 // trackedPort is the port that a host route tracks, outside the router.
 type trackedPort struct {
 	uuid, name string
-	behindNAT  bool // it is a workload, and the route's address is not its own
+	behindNAT  bool   // it is a workload, and the route's address is not its own
+	gateway    string // if it is another router's port, the one whose binding places it
 }
 
 // floatingIPs returns the distributed floating IPs in these ports' nat_addresses,
@@ -68,7 +69,15 @@ func holds(port wire.Row, ip netip.Addr) bool {
 func (r routerRows) track(route, port wire.Row) trackedPort {
 	ip, _ := host(route)
 	t := trackedPort{uuid: port.UUID(), name: port.String("logical_port")}
-	if kind := port.String("type"); kind != "" && kind != "virtual" || holds(port, ip) {
+	kind := port.String("type")
+	if kind == "patch" {
+		// The port's options name its chassis-redirect port only once it has one, and
+		// this result is kept for as long as the route. northd always names it so.
+		t.gateway = "cr-" + t.name
+	} else if kind == "l3gateway" {
+		t.gateway = t.name
+	}
+	if kind != "" && kind != "virtual" || holds(port, ip) {
 		return t
 	}
 	for _, v := range r.virtual {
@@ -134,8 +143,11 @@ func (r routerRows) advertisements() []Advertisement {
 // merge must not depend on the order of rows, or two agents could disagree.
 func (r routerRows) merge(destination netip.Prefix, routes []wire.Row, allGateways []string) Advertisement {
 	a := Advertisement{Destination: destination}
-	var tracked, others []string
+	var tracked, others, foreign []string
 	for _, route := range routes {
+		if g := r.tracked[route.UUID()].gateway; g != "" {
+			foreign = append(foreign, g)
+		}
 		if w, ok := r.workload(route); ok && !slices.Contains(a.Workloads, w) {
 			a.Workloads = append(a.Workloads, w)
 		}
@@ -152,6 +164,9 @@ func (r routerRows) merge(destination netip.Prefix, routes []wire.Row, allGatewa
 		}
 	}
 	slices.SortFunc(a.Workloads, func(a, b Workload) int { return cmp.Compare(a.Port, b.Port) })
+	if len(tracked) == 0 && len(foreign) > 0 {
+		a.OtherGateway = slices.Min(foreign)
+	}
 	slices.Sort(tracked)
 	slices.Sort(others)
 	for _, g := range slices.Concat(tracked, others) {

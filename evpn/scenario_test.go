@@ -269,6 +269,31 @@ func TestAnAddressThatForwardsPortsFollowsTheGateway(t *testing.T) {
 	c.settles(f, neighbours, "", "")
 }
 
+func TestAnotherRoutersAddressesCanFollowItsOwnGateway(t *testing.T) {
+	t.Parallel()
+	const ours, snat, central, forwarded = "203.0.113.40", "203.0.113.2", "203.0.113.31", "2001:db8::41"
+	c := startCloud(t)
+	c.nb(`lr-nat-add edge snat ` + ours + ` 10.0.0.0/16 -- lr-add blue` + plug("blue", "public", "blue-gw", "fa:16:3e:00:01:01 203.0.113.2/24") + `
+		-- lrp-set-gateway-chassis blue-gw g2 -- lr-nat-add blue snat ` + snat + ` 10.1.0.0/24 -- lr-nat-add blue dnat_and_snat ` + central + ` 10.1.0.6
+		-- lb-add blue [` + forwarded + `]:80 [fd00::5]:80 tcp -- lr-lb-add blue blue`)
+	f := fleet{}
+	for _, name := range chassisNames {
+		f[name] = c.start(name, func(_ *agent, c *evpn.Config) { c.OwnGateways = true })
+	}
+	for _, owner := range []string{"g2", "c2", "", "g1"} {
+		c.bind("cr-blue-gw", owner, true)
+		require.EventuallyWithT(t, func(t *assert.CollectT) {
+			for name, a := range f {
+				assert.Equal(t, name == "g1", a.announces(ours), name)
+				for _, ip := range []string{snat, central, forwarded} {
+					assert.Equal(t, name == owner, a.announces(ip), "%s from %s", ip, name)
+					assert.Equal(t, name != owner, a.reason(ip) == evpn.NotLocal, "%s on %s", ip, name)
+				}
+			}
+		}, patience, 2*time.Millisecond, "with the gateway on %q", owner)
+	}
+}
+
 // The manual advises against "lb" on the releases that this stalls. They are also
 // those that advertise no host routes.
 func TestAnAddressOfBothNATAndALoadBalancerStallsOnlyTheFirstReleases(t *testing.T) {

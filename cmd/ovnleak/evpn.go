@@ -73,6 +73,7 @@ Reasons:
 		{"bound_on", func(v evpn.Verdict) cell { return textCell(v.Chassis) }},
 	})
 	view.defaults = []string{"destination", "owner", "reason", "port", "vni_ready"}
+	ownGateways := cmd.Flags().Bool("own-gateways", false, "give another router's addresses to that router's gateway, as agents with --provider-bridge do")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		options, err := a.southbound(cmd)
 		if err != nil {
@@ -81,7 +82,7 @@ Reasons:
 		var verdicts []evpn.Verdict
 		err = a.inTime(cmd.Context(), func(ctx context.Context) (err error) {
 			a.progress.Stage(reading)
-			verdicts, err = readVerdicts(ctx, options, a.router)
+			verdicts, err = readVerdicts(ctx, options, a.router, *ownGateways)
 			return a.explainDefault(err)
 		})
 		switch {
@@ -97,7 +98,7 @@ Reasons:
 	return cmd
 }
 
-func readVerdicts(ctx context.Context, options ovsclient.Options, router string) ([]evpn.Verdict, error) {
+func readVerdicts(ctx context.Context, options ovsclient.Options, router string, ownGateways bool) ([]evpn.Verdict, error) {
 	sb, err := ovsclient.Dial(ctx, options)
 	if err != nil {
 		return nil, err
@@ -106,6 +107,9 @@ func readVerdicts(ctx context.Context, options ovsclient.Options, router string)
 	advertisements, bindings, err := evpn.Read(ctx, sb, router)
 	verdicts := make([]evpn.Verdict, len(advertisements))
 	for i, a := range advertisements {
+		if ownGateways {
+			a = a.ByOwnGateway()
+		}
 		verdicts[i] = evpn.Decide(a, bindings)
 	}
 	return verdicts, err

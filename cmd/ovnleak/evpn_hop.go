@@ -53,7 +53,7 @@ func addHopFlags(cmd *cobra.Command) *hopFlags {
 	f.StringVar(&c.VRF, "frr-vrf", "", "speak no BGP, and write routes for FRR into the VRF device of this `NAME`")
 	f.StringVar(&c.VRFNamespace, "frr-netns", "", "the same where FRR's VRF is a network namespace: its `NAME` in /run/netns, or its path")
 	addDecimal(cmd, &c.UnderlayMTU, "underlay-mtu", "the most `BYTES` in a packet between VTEPs (default: the MTU of the VTEP's interface, or 1500 with a loopback or FRR)")
-	addDecimal(cmd, &c.MaxRoutes, "max-fabric-routes", fmt.Sprintf("take at most this `NUMBER` of the fabric's routes (default %d)", dataplane.DefaultMaxRoutes))
+	addDecimal(cmd, &c.MaxRoutes, "max-fabric-routes", fmt.Sprintf("take at most this `NUMBER` of the fabric's routes in each family (default %d)", dataplane.DefaultMaxRoutes))
 	markRivals(cmd, "inbound-only", "provider-gateway")
 	markRivals(cmd, "frr-vrf", slices.Concat(bgpOptions, []string{"frr-netns"})...)
 	markRivals(cmd, "frr-netns", bgpOptions...)

@@ -129,7 +129,7 @@ func (s *site) wire(t testing.TB, p provider) {
 	}
 }
 
-// gateway returns the node that has every router's gateway.
+// gateway returns the node on which every router's gateway starts.
 func (s *site) gateway() *node { return s.nodes[2] }
 
 // sync waits until packets meet everything that was committed.
@@ -143,6 +143,10 @@ func (s *site) sync(t testing.TB) {
 // startAgent starts a node's agent, with more flags if there are any.
 func (s *site) startAgent(n *node, more ...string) {
 	s.t.Helper()
+	n.agent = n.Daemon(s.t, n.Name+"-agent", s.command, append(s.agentArgs(n), more...)...)
+}
+
+func (s *site) agentArgs(n *node) []string {
 	args := []string{
 		"evpn", "run", "--sb", s.ovn.SB, "--router", s.edge.name, "--chassis", n.Name, "--vni", "100",
 		"--ovs", n.OVS(), "--provider-bridge", public.name,
@@ -165,7 +169,7 @@ func (s *site) startAgent(n *node, more ...string) {
 			args = append(args, "--peer", fmt.Sprintf("%v,as=65000,hold-time=%v", l.vtep, holdTime))
 		}
 	}
-	n.agent = n.Daemon(s.t, n.Name+"-agent", s.command, append(args, more...)...)
+	return args
 }
 
 // awaitRoutes waits until every leaf sends each of the addresses to these nodes

@@ -1,7 +1,9 @@
 package evpnlab_test
 
 import (
+	"fmt"
 	"net/netip"
+	"os/exec"
 	"slices"
 	"testing"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/e2e/packetlab"
+	"github.com/ovnleak/ovnleak/internal/lab"
 )
 
 // TestTraffic takes one site of each mode through every step, since a site is slow to start.
@@ -20,9 +23,11 @@ func TestTraffic(t *testing.T) {
 			s := start(t, mode)
 			_ = t.Run("a floating IP's traffic crosses only its VM's chassis", s.testFloatingIPs) &&
 				t.Run("SNAT crosses the gateway's chassis", s.testSNAT) &&
+				t.Run("another router's SNAT follows its own gateway", s.testOtherGateway) &&
 				t.Run("a forwarded port crosses the gateway's chassis", s.testPortForwarding) &&
 				t.Run("floating IPs reach each other", s.testBetweenFloatingIPs) &&
 				t.Run("traffic follows 20 cold moves", func(t *testing.T) { s.testColdMoves(t, 20) }) &&
+				t.Run("IPv6 outlasts a chassis's last IPv4 route", s.testLastIPv4Route) &&
 				t.Run("full-size packets cross whole", s.testMTU) &&
 				t.Run("a VM cannot reach its chassis", s.testChassisIsOutOfReach) &&
 				t.Run("a private source stays out of the fabric", s.testPrivateSource) &&
@@ -41,6 +46,38 @@ func (s *site) testFloatingIPs(t *testing.T) {
 
 func (s *site) testSNAT(t *testing.T) {
 	assert.ElementsMatch(t, s.byTheGateway(s.plain), s.crossings(t, s.outbound(s.plain)...))
+}
+
+// testOtherGateway moves the gateway of a router that the agents do not serve, as Neutron's scheduler would.
+func (s *site) testOtherGateway(t *testing.T) {
+	other := s.neighbour.router
+	v := s.boot(t, other, 31, s.nodes[1])
+	for i, n := range []*node{s.nodes[0], s.gateway()} {
+		s.nb(t, "lrp-set-gateway-chassis %s-gw %s %d", other.name, n.Name, i+1)
+		s.awaitRoutes(t, other.snat, n)
+		s.awaitFlows(t, slices.Concat(s.outbound(v), between(v, s.residents[1]))...)
+		want := slices.Concat(thereAndBack(v.node.Name, n.Name, "Geneve"), thereAndBack(n.Name, "leaf1", "VXLAN"))
+		assert.ElementsMatch(t, want, s.crossings(t, s.outbound(v)...))
+
+		shown, err := exec.Command(s.command, "evpn", "routes", "--sb", s.ovn.SB, "--router", s.edge.name, "--own-gateways", "-f", "value").Output()
+		require.NoError(t, err)
+		assert.Contains(t, string(shown), fmt.Sprintf("%v/32 %s GatewayBound", other.snat[0], n.Name))
+	}
+	s.nb(t, "lrp-del-gateway-chassis %s-gw %s", other.name, s.nodes[0].Name)
+}
+
+func (s *site) testLastIPv4Route(t *testing.T) {
+	v := s.residents[0]
+	s.nb(t, "lr-nat-del %s dnat_and_snat %v", s.edge.name, v.floating[0])
+	s.await(t, "the withdrawal", func() error {
+		if vteps := s.leaves[0].routes(t)[v.floating[0].String()]; vteps != nil {
+			return fmt.Errorf("the leaf sends it to %v", vteps)
+		}
+		return nil
+	})
+	s.awaitFlows(t, s.inbound(v)[1])
+	s.nb(t, "lr-nat-add %s dnat_and_snat %v %v %s %s", s.edge.name, v.floating[0], v.Addrs[0], v.Name, lab.MAC(v.floating[0].String()))
+	s.awaitTraffic(t, v)
 }
 
 // testPortForwarding writes floating IPs that only forward a port as Neutron does: as load balancers.

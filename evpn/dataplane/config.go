@@ -25,6 +25,7 @@ const (
 type Config struct {
 	// Agent says what to announce. Its Template gives the hop its VNI, VTEP and Router's MAC; with
 	// a VRF it needs only the VNI. Its Ready, if set, is a check on top of the hop's own.
+	// The hop sets Reaches and OwnGateways.
 	Agent evpn.Config
 
 	Bridge string // the provider bridge, as in ovn-bridge-mappings
@@ -48,8 +49,8 @@ type Config struct {
 	// UnderlayMTU is the size of the largest packet between VTEPs. Zero means the MTU of the interface
 	// that has the VTEP's address, or 1500 if that is a loopback or dummy one, or there is no VTEP.
 	UnderlayMTU int
-	// MaxRoutes limits the destinations that [Hop.SetFabric] installs. Past it the shortest
-	// prefixes win, since they cover the rest. Zero means [DefaultMaxRoutes].
+	// MaxRoutes limits the destinations of each family that [Hop.SetFabric] installs. Past it the
+	// shortest prefixes win, since they cover the rest. Zero means [DefaultMaxRoutes].
 	MaxRoutes int
 
 	// KillAfter is how long the agent may hang before the kernel kills this whole process, which

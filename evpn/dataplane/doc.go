@@ -17,5 +17,6 @@
 // port stays, for the next start.
 //
 // The files follow the work: port.go decides and writes Open vSwitch's rows, plan.go decides the
-// routes, links_linux.go makes the namespace, and routes_linux.go fills its tables.
+// routes, links_linux.go makes the namespace, routes_linux.go fills its tables, and announcer.go
+// puts a path before its route.
 package dataplane

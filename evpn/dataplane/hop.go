@@ -34,13 +34,15 @@ type Hop struct {
 	fault error  // why the hop cannot carry traffic, or nil
 
 	// These are what the kernel should have, and fill each new namespace.
-	delivered addresses // routed to the provider bridge: those announced, and during a change the old ones too
-	announced addresses
-	elsewhere addresses
+	announced addresses // those that the fabric is told of
+	delivered addresses // those that are routed to the provider bridge: all announced, and any being added or withdrawn
+	elsewhere addresses // those of other chassis
 	wayBack   wayBack
 
 	routesErr string // the latest failure to write the way back or the proxies, so that it is logged once
 	noPath    int    // how many routes the agent held back in its latest pass
+
+	unanswered, noWayBack doubt
 }
 
 // New checks cfg. It does no I/O.
@@ -49,7 +51,7 @@ func New(cfg Config) (*Hop, error) {
 	cfg.Agent.WithdrawAfter = cmp.Or(cfg.Agent.WithdrawAfter, evpn.DefaultWithdrawAfter)
 	cfg.Agent.Logger = cmp.Or(cfg.Agent.Logger, slog.New(slog.DiscardHandler))
 	cfg.MaxRoutes = cmp.Or(cfg.MaxRoutes, DefaultMaxRoutes)
-	cfg.Agent.Reaches = cfg.reaches
+	cfg.Agent.Reaches, cfg.Agent.OwnGateways = cfg.reaches, true
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
@@ -73,6 +75,11 @@ func (h *Hop) Run(ctx context.Context, sb, ovs evpn.Transactor, bgp evpn.Announc
 		return err
 	}
 	defer dog.stop()
+	release, err := h.cfg.claim()
+	if err != nil {
+		return err
+	}
+	defer release()
 	config := h.cfg.Agent
 	config.Ready = h.ready
 	config.Observe = func(s evpn.Status) {
@@ -114,7 +121,7 @@ func (h *Hop) keep(ctx context.Context, ovs evpn.Transactor, portErr error) {
 }
 
 // tend checks the port and the links, and makes whatever is missing. It returns what is wrong with the
-// port. Open vSwitch forwards without its database, so while that is away the verdict before stands.
+// port. Open vSwitch may forward without its database, so while that is away the previous answer, before, stands.
 func (h *Hop) tend(ctx context.Context, ovs evpn.Transactor, before error) (portErr error) {
 	portErr = before
 	mtu, err := underlayMTU(h.cfg)
@@ -154,7 +161,12 @@ func (h *Hop) tendLinks(underlayMTU int) (err error) {
 		return err
 	}
 	h.writeRoutes()
-	return cmp.Or(h.links.deliver(h.delivered), h.links.announceInVRF(h.announced), h.links.carrier())
+	h.links.checkVRF()
+	if err := cmp.Or(h.links.deliver(h.delivered), h.links.announceInVRF(h.announced), h.links.carrier()); err != nil {
+		return err
+	}
+	h.voiceDoubts(time.Now())
+	return nil
 }
 
 // writeRoutes writes the tables whose failure is no reason to withdraw: one route that
@@ -251,42 +263,4 @@ func (h *Hop) FabricRoutes() (taken, leftOut int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return len(h.wayBack.routes), h.wayBack.overLimit + h.wayBack.sharedMAC
-}
-
-// announcer gives each route its path before the fabric hears of it, and takes a path away only afterwards.
-type announcer struct {
-	*Hop
-	bgp evpn.Announcer // nil if FRR announces
-}
-
-func (a announcer) AnnounceEVPN(ctx context.Context, routes []evpn.Route) error {
-	wanted := make(addresses, len(routes))
-	for _, r := range routes {
-		wanted[r.Destination.Addr()] = true
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.links == nil && len(wanted) > 0 {
-		return a.fault
-	}
-	both := maps.Clone(wanted)
-	maps.Copy(both, a.delivered)
-	if len(both) > len(a.delivered) {
-		if err := a.links.deliver(both); err != nil {
-			return err
-		}
-		a.delivered = both
-	}
-	if a.bgp != nil {
-		if err := a.bgp.AnnounceEVPN(ctx, routes); err != nil {
-			return err
-		}
-	}
-	if a.announced = wanted; a.links != nil {
-		if err := cmp.Or(a.links.announceInVRF(wanted), a.links.deliver(wanted)); err != nil {
-			return err
-		}
-	}
-	a.delivered = wanted
-	return nil
 }

@@ -35,6 +35,8 @@ type links struct {
 	delivered, proxied, blocked addresses
 	routes                      map[netip.Prefix][]netip.Addr
 	macs                        map[netip.Addr][6]byte
+
+	probed, silent netip.Addr // see probe
 }
 
 // underlayMTU returns [Config.UnderlayMTU] or its default. It fails if the VTEP is not the host's.
@@ -77,8 +79,8 @@ func makeLinks(cfg Config, underlayMTU int) (*links, error) {
 	return l, nil
 }
 
-// openPort makes the host deaf on the internal port, and brings that up. The host sees the
-// provider network's broadcasts there, and all of its frames while there is no hop.
+// openPort has the host drop all that arrives on the internal port, and brings that up. Otherwise the host
+// would take the provider network's broadcasts there, and all of its frames while there is no hop.
 func (l *links) openPort() (err error) {
 	if l.host, err = openNamespace(netns.Get); err != nil {
 		return fmt.Errorf("entering a network namespace: %w", err)
@@ -119,7 +121,8 @@ func (l *links) makeNamespace() (err error) {
 // addRules says what may go where. The provider network's own addresses may reach anything. Other sources
 // there are private ones, which OVN lets out while a VM moves. The fabric may reach only what is delivered here.
 func (l *links) addRules() error {
-	const admitted = 102
+	// The kernel tries rules in the order of these priorities, and then the main table, which has the way back.
+	const providerSources, otherSources, delivery, undelivered = 100, 101, 102, 103
 	for _, family := range l.families() {
 		var failed error
 		add := func(priority int, from string, edit func(*netlink.Rule)) {
@@ -129,14 +132,14 @@ func (l *links) addRules() error {
 			failed = cmp.Or(failed, l.hop.RuleAdd(r))
 		}
 		drop := func(r *netlink.Rule) { r.Type = nl.FR_ACT_BLACKHOLE }
-		add(admitted, "", func(r *netlink.Rule) { r.Table = deliveredTable })
-		add(admitted+1, uplinkName, drop)
-		add(admitted-1, gatewayName, drop)
 		for _, g := range l.cfg.Gateways {
 			if g.Addr().Is4() == family.Is4() {
-				add(admitted-2, gatewayName, func(r *netlink.Rule) { r.Src, r.Goto = netipx.PrefixIPNet(g.Masked()), admitted })
+				add(providerSources, gatewayName, func(r *netlink.Rule) { r.Src, r.Goto = netipx.PrefixIPNet(g.Masked()), delivery })
 			}
 		}
+		add(otherSources, gatewayName, drop)
+		add(delivery, "", func(r *netlink.Rule) { r.Table = deliveredTable })
+		add(undelivered, uplinkName, drop)
 		if failed != nil {
 			return fmt.Errorf("adding the hop's routing rules: %w", failed)
 		}

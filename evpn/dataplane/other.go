@@ -4,6 +4,7 @@ package dataplane
 
 import (
 	"fmt"
+	"net/netip"
 	"time"
 )
 
@@ -28,4 +29,6 @@ func (*links) deliver(addresses) error       { return errNotLinux }
 func (*links) announceInVRF(addresses) error { return errNotLinux }
 func (*links) proxy(addresses) error         { return errNotLinux }
 func (*links) routeBack(wayBack) error       { return errNotLinux }
+func (*links) probe() netip.Addr             { return netip.Addr{} }
+func (*links) checkVRF()                     {}
 func (*links) close()                        {}

@@ -12,6 +12,32 @@ import (
 // addresses is a set.
 type addresses map[netip.Addr]bool
 
+// has reports whether the set has any address of a family.
+func (s addresses) has(family netip.Addr) bool {
+	for a := range s {
+		if a.Is4() == family.Is4() {
+			return true
+		}
+	}
+	return false
+}
+
+// sample returns a member, and not always the same one. It is invalid if the set is empty.
+func (s addresses) sample() netip.Addr {
+	for a := range s {
+		return a
+	}
+	return netip.Addr{}
+}
+
+// familyIndex is 0 for IPv4, and 1 for IPv6.
+func familyIndex(a netip.Addr) int {
+	if a.Is4() {
+		return 0
+	}
+	return 1
+}
+
 // wayBack is how the hop sends packets into the fabric.
 type wayBack struct {
 	routes map[netip.Prefix][]netip.Addr // the VTEPs that share each destination, in order
@@ -31,12 +57,14 @@ func (c Config) planWayBack(routes []evpn.Route) wayBack {
 	})
 	w := wayBack{routes: map[netip.Prefix][]netip.Addr{}, macs: map[netip.Addr][6]byte{}}
 	taken := map[[6]byte]bool{}
+	var destinations [2]int // of each family
 	for i, r := range routes {
+		count := &destinations[familyIndex(r.Destination.Addr())]
 		vteps, installed := w.routes[r.Destination]
 		_, paired := w.macs[r.VTEP]
 		switch {
 		case r.VTEP == c.Agent.Template.VTEP, !r.VTEP.Is4(), !c.carries(r.Destination.Addr()), slices.Contains(vteps, r.VTEP):
-		case !installed && len(w.routes) >= c.MaxRoutes:
+		case !installed && *count >= c.MaxRoutes:
 			if routes[i-1].Destination != r.Destination {
 				w.overLimit++
 			}
@@ -45,6 +73,9 @@ func (c Config) planWayBack(routes []evpn.Route) wayBack {
 		default:
 			if !paired {
 				w.macs[r.VTEP], taken[r.RouterMAC] = r.RouterMAC, true
+			}
+			if !installed {
+				*count++
 			}
 			w.routes[r.Destination] = append(vteps, r.VTEP)
 		}

@@ -1,8 +1,11 @@
 package dataplane
 
 import (
+	"context"
+	"maps"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -63,6 +66,51 @@ func TestPastTheLimitTheHopSaysSo(t *testing.T) {
 	h.SetFabric([]evpn.Route{via("198.51.100.0/24", 1, 1), via("0.0.0.0/0", 1, 1), via("198.51.100.7/32", 1, 1)})
 	taken, leftOut := h.FabricRoutes()
 	assert.Equal(t, []int{1, 2}, []int{taken, leftOut})
+}
+
+func TestOneFamilysRoutesDoNotCrowdOutTheOthers(t *testing.T) {
+	c := sampleConfig()
+	c.MaxRoutes, c.Gateways = 1, append(c.Gateways, cidr("2001:db8::1/64"))
+	w := c.planWayBack([]evpn.Route{via("198.51.100.7/32", 1, 1), via("198.51.100.8/32", 1, 1), via("2001:db8:c::/64", 1, 1)})
+	assert.ElementsMatch(t, []netip.Prefix{cidr("198.51.100.7/32"), cidr("2001:db8:c::/64")}, slices.Collect(maps.Keys(w.routes)))
+}
+
+func TestOtherChassisRoutesAreNoWayBack(t *testing.T) {
+	c := sampleConfig()
+	c.MaxRoutes, c.Gateways = 9, append(c.Gateways, cidr("2001:db8::1/64"))
+	ours := addresses{ip("203.0.113.10"): true, ip("2001:db8::10"): true}
+	routes := []evpn.Route{via("203.0.113.12/32", 12, 12)}
+	assert.Empty(t, c.stranded(nil, c.planWayBack(routes)))
+	assert.Equal(t, "IPv4", c.stranded(ours, c.planWayBack(routes)))
+	routes = append(routes, via("0.0.0.0/0", 1, 1))
+	assert.Equal(t, "IPv6", c.stranded(ours, c.planWayBack(routes)))
+	assert.Empty(t, c.stranded(ours, c.planWayBack(append(routes, via("2001:db8:c::/64", 1, 1)))))
+}
+
+func TestADoubtIsLoggedOnceEachTimeItLasts(t *testing.T) {
+	var d doubt
+	var logged []int
+	for second, sign := range "xxxx.xxxxxxxx.xxxxxx" {
+		if d.due(sign == 'x', time.Unix(int64(second), 0)) {
+			logged = append(logged, second)
+		}
+	}
+	assert.Equal(t, []int{10, 19}, logged)
+}
+
+// listener is a speaker that notes whether it was told anything.
+type listener struct{ told bool }
+
+func (l *listener) AnnounceEVPN(context.Context, []evpn.Route) error { l.told = true; return nil }
+
+func TestARouteIsNotAnnouncedBeforeItsPath(t *testing.T) {
+	h, err := New(sampleConfig())
+	require.NoError(t, err)
+	var bgp listener
+	require.ErrorContains(t, announcer{h, &bgp}.AnnounceEVPN(t.Context(), []evpn.Route{via("203.0.113.10/32", 11, 11)}), "not made yet")
+	assert.False(t, bgp.told)
+	require.NoError(t, announcer{h, &bgp}.AnnounceEVPN(t.Context(), nil))
+	assert.True(t, bgp.told, "a withdrawal needs no path")
 }
 
 func TestTheHopTakesOnlyWhatItCanDeliver(t *testing.T) {

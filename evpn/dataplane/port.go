@@ -78,7 +78,7 @@ func (c Config) planPort(rows switchRows, underlayMTU int) ([]ovsdb.Operation, e
 		return nil, fmt.Errorf("%w: port %s is someone else's, or is not on bridge %q; remove it with: ovs-vsctl del-port %[2]s", ErrRefused, name, c.Bridge)
 	}
 
-	// The port takes what the largest uplink could, and the hop answers a packet that is too big for this one.
+	// The port must take any packet that OVN sends, so that the hop sees one that is too big for the VNI, and says so.
 	mtu, mac := max(underlayMTU, ethernetMTU), c.gatewayMAC()
 	floods, flood := c.planFlooding(bridge, port.Key("external_ids", floodKey))
 	ids := map[string]string{markKey: "true"}
@@ -129,9 +129,9 @@ func (c Config) checkBridge(rows switchRows) error {
 	}
 	for _, uuid := range rows.bridge[0].Strings("ports") {
 		port := rows.ports[uuid]
+		// Any patch port but OVN's own may lead to a bridge that has a NIC.
 		isWire := slices.ContainsFunc(port.Strings("interfaces"), func(uuid string) bool {
-			kind := rows.interfaces[uuid].String("type")
-			return kind != "patch" && kind != "internal"
+			return rows.interfaces[uuid].String("type") != "internal" && port.Key("external_ids", "ovn-localnet-port") == ""
 		})
 		if isWire && !c.InboundOnly && carriesVLAN(port, int(c.VLAN)) {
 			return fmt.Errorf("%w: port %q puts the provider network on a wire, where the hop would take over the gateway's address; "+

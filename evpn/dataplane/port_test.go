@@ -25,7 +25,7 @@ type vswitch struct {
 func startSwitch(t *testing.T) *vswitch {
 	s := &vswitch{t: t, db: lab.StartSwitchDatabase(t)}
 	s.ctl(`add-br br-ex -- set Open_vSwitch . external_ids:ovn-bridge-mappings="other:br-other,physnet1:br-ex"
-		-- add-port br-ex to-br-int -- set Interface to-br-int type=patch`)
+		-- add-port br-ex to-br-int -- set Interface to-br-int type=patch -- set Port to-br-int external_ids:ovn-localnet-port=uplink`)
 	var err error
 	s.conn, err = ovsclient.Dial(t.Context(), ovsclient.Options{Address: s.db.Address, Database: "Open_vSwitch"})
 	require.NoError(t, err)
@@ -80,6 +80,7 @@ func TestAWireIsRefusedOnlyIfItCarriesTheProviderNetwork(t *testing.T) {
 		"tag=7 vlan_mode=native-tagged":            {0, 7, 8},
 		"tag=7 trunks=8 vlan_mode=trunk":           {8},
 		"-- set Interface eth1 type=dpdk":          {0, 7, 8},
+		"-- set Interface eth1 type=patch":         {0, 7, 8},
 		"-- set Interface eth1 type=internal":      {},
 	} {
 		s.ctl("--if-exists del-port eth1 -- add-port br-ex eth1 " + settings)

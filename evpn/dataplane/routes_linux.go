@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 )
@@ -35,6 +36,32 @@ func (l *links) deliver(want addresses) error {
 			_ = l.hop.NeighDel(neighbour(l.gateway, a.AsSlice(), nil)) // if it returns, it may have another MAC
 			return l.hop.RouteDel(route(a))
 		})
+}
+
+// probe asks OVN for the MAC of one delivered address after another, without waiting for
+// the answer. It returns the latest address whose asking has ended, if that went unanswered.
+func (l *links) probe() netip.Addr {
+	if len(l.delivered) == 0 {
+		l.probed, l.silent = netip.Addr{}, netip.Addr{}
+		return l.silent
+	}
+	if l.delivered[l.probed] {
+		known, _ := l.hop.NeighList(l.gateway.Attrs().Index, nl.GetIPFamily(l.probed.AsSlice())) // after a failure, go on to the next address
+		for _, n := range known {
+			switch {
+			case !n.IP.Equal(l.probed.AsSlice()):
+			case n.State&(netlink.NUD_INCOMPLETE|netlink.NUD_DELAY|netlink.NUD_PROBE) != 0:
+				return l.silent // the kernel is still asking
+			case n.State == netlink.NUD_FAILED:
+				l.silent = l.probed
+			default:
+				l.silent = netip.Addr{}
+			}
+		}
+	}
+	l.probed = l.delivered.sample()
+	_ = l.hop.NeighSet(&netlink.Neigh{LinkIndex: l.gateway.Attrs().Index, IP: l.probed.AsSlice(), Flags: netlink.NTF_USE}) // as if a packet were waiting
+	return l.silent
 }
 
 // proxy has the hop answer ARP and neighbour discovery for addresses.

@@ -137,3 +137,13 @@ func (l *links) announceInVRF(want addresses) error {
 		func(a netip.Addr) error { return v.RouteReplace(route(a)) },
 		func(a netip.Addr) error { return v.RouteDel(route(a)) })
 }
+
+// checkVRF notices that someone has removed our routes from FRR's VRF, and has the next announceInVRF
+// write them all again. That table can be large, so it tries one route each time, by adding it.
+func (l *links) checkVRF() {
+	if v := l.vrf; v != nil && len(v.announced) > 0 {
+		if missing := v.RouteAdd(acrossVeth(v.veth, only(v.announced.sample()), v.table)) == nil; missing {
+			clear(v.announced)
+		}
+	}
+}

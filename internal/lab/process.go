@@ -200,6 +200,9 @@ func (p *Process) signal(t testing.TB, signal os.Signal) {
 	}
 }
 
+// Log returns the last lines that the program has written.
+func (p *Process) Log() string { return tail(p.box.path(p.name+".log"), 1000) }
+
 // Wait returns how the program ended, as [exec.Cmd.Wait] does. It fails the test
 // if the program runs for another minute.
 func (p *Process) Wait(t testing.TB) error {
