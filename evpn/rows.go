@@ -70,11 +70,12 @@ func (r routerRows) track(route, port wire.Row) trackedPort {
 	ip, _ := host(route)
 	t := trackedPort{uuid: port.UUID(), name: port.String("logical_port")}
 	kind := port.String("type")
-	if kind == "patch" {
+	switch kind {
+	case "patch":
 		// The port's options name its chassis-redirect port only once it has one, and
 		// this result is kept for as long as the route. northd always names it so.
 		t.gateway = "cr-" + t.name
-	} else if kind == "l3gateway" {
+	case "l3gateway":
 		t.gateway = t.name
 	}
 	if kind != "" && kind != "virtual" || holds(port, ip) {

@@ -64,6 +64,8 @@ func (s *site) testOtherGateway(t *testing.T) {
 		assert.Contains(t, string(shown), fmt.Sprintf("%v/32 %s GatewayBound", other.snat[0], n.Name))
 	}
 	s.nb(t, "lrp-del-gateway-chassis %s-gw %s", other.name, s.nodes[0].Name)
+	s.nb(t, "lsp-del %s", v.Name) // which takes the security group off the neighbour's switch again
+	s.sync(t)
 }
 
 func (s *site) testLastIPv4Route(t *testing.T) {
