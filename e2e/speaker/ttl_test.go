@@ -59,6 +59,6 @@ func TestTTLSecurityCountsHops(t *testing.T) {
 	tooFar, nearEnough := fabrics[0], fabrics[1]
 	c := startChild(t, host, speaker.Config{Peers: []speaker.Peer{tooFar.Peer, nearEnough.Peer}})
 	nearEnough.AwaitRoutes(t, childRoutes...)
-	tooFar.Await(t, "word of the session", c.log.Has("TTL security at both ends peer=198.18.1.2"))
+	tooFar.Await(t, "word of the session", c.log.Has("TTL security and BFD at both ends peer=198.18.1.2"))
 	require.Zero(t, tooFar.Neighbour(t).ConnectionsEstablished)
 }
