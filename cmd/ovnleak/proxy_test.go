@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ovnleak/ovnleak/internal/lab"
+	"github.com/ovnleak/ovnleak/internal/speakertest"
 )
 
 // tlsOpenStack starts a Neutron and Keystone of few words, whose certificate is its own
@@ -47,7 +48,7 @@ func tlsOpenStack(t *testing.T, subnetID, extension string) (_ *httptest.Server,
 }
 
 func runLine(ctx context.Context, line string) (code int, output string) {
-	var out strings.Builder
+	var out speakertest.Transcript // a daemon writes from several goroutines
 	return run(ctx, strings.Fields(line), nil, &out, &out), out.String()
 }
 
