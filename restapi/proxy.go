@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
@@ -113,6 +114,14 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 		target.Path, target.RawPath = "", ""
 	}
 	r.SetURL(&target)
+	if r.Out.ContentLength > 0 {
+		// The transport reads once more after a body's last byte. If Neutron's reply has begun by
+		// then, our server has closed the body, and the failed read would cut that reply short.
+		r.Out.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.LimitReader(r.Out.Body, r.Out.ContentLength), r.Out.Body}
+	}
 	r.Out.Host, r.Out.URL.RawQuery = r.In.Host, r.In.URL.RawQuery
 	r.Out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
 	r.SetXForwarded()

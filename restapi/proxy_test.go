@@ -2,6 +2,7 @@ package restapi_test
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -256,6 +258,28 @@ func TestAnyOtherRequestStreamsThroughUntouched(t *testing.T) {
 	require.NoError(t, err)
 	assert.EqualValues(t, size, n)
 	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(size/2), "a proxy that held the reply would allocate all of it")
+}
+
+func TestABodyThatIsClosedAfterItsLastByteDoesNotSpoilTheReply(t *testing.T) {
+	r := newProxyRig(t, func(cfg *restapi.ProxyConfig) {
+		cfg.Transport = echo{}
+	})
+	request := httptest.NewRequest(http.MethodPost, "/v2.0/ports", io.MultiReader(strings.NewReader(on), iotest.ErrReader(http.ErrBodyReadAfterClose)))
+	request.ContentLength = int64(len(on))
+	reply := httptest.NewRecorder()
+	r.proxy.ServeHTTP(reply, request)
+	assert.Equal(t, on, reply.Body.String())
+}
+
+// echo answers with the request's body, which it reads to the end as [http.Transport] does.
+type echo struct{}
+
+func (echo) RoundTrip(r *http.Request) (*http.Response, error) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return nil, err
+	}
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(bytes.NewReader(body)), Request: r}, nil
 }
 
 func TestANeutronThatIsAwayIsABadGateway(t *testing.T) {
