@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/osrg/gobgp/v4/pkg/apiutil"
 	"github.com/osrg/gobgp/v4/pkg/packet/bgp"
 )
 
@@ -114,30 +113,4 @@ func parseNumbers(text string, bits int) (numbers []uint32) {
 		numbers = append(numbers, uint32(n))
 	}
 	return numbers
-}
-
-// attributed is a route of either kind with the speaker's attributes.
-type attributed struct {
-	route      pather
-	attributes []bgp.PathAttributeInterface
-}
-
-func (a attributed) path() (*apiutil.Path, error) {
-	p, err := a.route.path()
-	if err == nil {
-		p.Attrs = append(p.Attrs, a.attributes...)
-	}
-	return p, err
-}
-
-// withAttributes returns d with attributes on each of its routes.
-func withAttributes[R pather](d difference[R], attributes []bgp.PathAttributeInterface) difference[attributed] {
-	wrap := func(routes []ranked[R]) []ranked[attributed] {
-		wrapped := make([]ranked[attributed], len(routes))
-		for i, r := range routes {
-			wrapped[i] = ranked[attributed]{&attributed{*r.route, attributes}, r.rank}
-		}
-		return wrapped
-	}
-	return difference[attributed]{wrap(d.put), wrap(d.drop), d.changes}
 }

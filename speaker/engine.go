@@ -8,6 +8,7 @@ import (
 
 	"github.com/osrg/gobgp/v4/api"
 	"github.com/osrg/gobgp/v4/pkg/apiutil"
+	"github.com/osrg/gobgp/v4/pkg/packet/bgp"
 	"github.com/osrg/gobgp/v4/pkg/server"
 )
 
@@ -99,19 +100,19 @@ type pather interface {
 	path() (*apiutil.Path, error)
 }
 
-// send applies a difference. Its routes must be valid: GoBGP fails a batch that
-// has a bad path, yet sends the rest.
-func send[R pather](e *engine, d difference[R]) error {
+// send applies a difference, with attributes on each route. Its routes must be
+// valid: GoBGP fails a batch that has a bad path, yet sends the rest.
+func send[R pather](e *engine, d difference[R], attributes []bgp.PathAttributeInterface) error {
 	gobgpGlobals.RLock()
 	defer gobgpGlobals.RUnlock()
-	err := inBatches(d.put, func(paths []*apiutil.Path) error {
+	err := inBatches(d.put, attributes, func(paths []*apiutil.Path) error {
 		_, err := e.bgp.AddPath(apiutil.AddPathRequest{Paths: paths})
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return inBatches(d.drop, func(paths []*apiutil.Path) error {
+	return inBatches(d.drop, attributes, func(paths []*apiutil.Path) error {
 		// By path: deleting by UUID searches the whole table. Either way GoBGP
 		// keeps an empty entry for the destination, which it reuses.
 		return e.bgp.DeletePath(apiutil.DeletePathRequest{Paths: paths})
@@ -121,7 +122,7 @@ func send[R pather](e *engine, d difference[R]) error {
 // batchSize bounds how long GoBGP's one loop is kept from its sessions.
 const batchSize = 1024
 
-func inBatches[R pather](routes []ranked[R], do func([]*apiutil.Path) error) error {
+func inBatches[R pather](routes []ranked[R], attributes []bgp.PathAttributeInterface, do func([]*apiutil.Path) error) error {
 	for batch := range slices.Chunk(routes, batchSize) {
 		paths := make([]*apiutil.Path, len(batch))
 		for i, r := range batch {
@@ -129,6 +130,7 @@ func inBatches[R pather](routes []ranked[R], do func([]*apiutil.Path) error) err
 			if err != nil {
 				return err
 			}
+			p.Attrs = append(p.Attrs, attributes...)
 			// A path replaces the one with its ID. Among equals GoBGP prefers the
 			// oldest, so an age by rank makes the first the best whenever it came.
 			p.RemoteID, p.Age = uint32(r.rank), int64(r.rank)

@@ -118,7 +118,7 @@ func replace[R pather](ctx context.Context, s *Speaker, have *[]R, want []R, com
 		return Changes{}, err
 	}
 	d := diff(*have, want, compareKey, equal)
-	if err := send(s.engine, withAttributes(d, s.attributes)); err != nil {
+	if err := send(s.engine, d, s.attributes); err != nil {
 		return Changes{}, fmt.Errorf("announce: %w", err)
 	}
 	*have = want
