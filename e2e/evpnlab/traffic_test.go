@@ -45,7 +45,7 @@ func (s *site) testFloatingIPs(t *testing.T) {
 }
 
 func (s *site) testSNAT(t *testing.T) {
-	assert.ElementsMatch(t, s.byTheGateway(s.plain), s.crossings(t, s.outbound(s.plain)...))
+	assert.ElementsMatch(t, byGateway(s.plain, s.gateway()), s.crossings(t, s.outbound(s.plain)...))
 }
 
 // testOtherGateway moves the gateway of a router that the agents do not serve, as Neutron's scheduler would.
@@ -56,8 +56,7 @@ func (s *site) testOtherGateway(t *testing.T) {
 		s.nb(t, "lrp-set-gateway-chassis %s-gw %s %d", other.name, n.Name, i+1)
 		s.awaitRoutes(t, other.snat, n)
 		s.awaitFlows(t, slices.Concat(s.outbound(v), between(v, s.residents[1]))...)
-		want := slices.Concat(thereAndBack(v.node.Name, n.Name, "Geneve"), thereAndBack(n.Name, "leaf1", "VXLAN"))
-		assert.ElementsMatch(t, want, s.crossings(t, s.outbound(v)...))
+		assert.ElementsMatch(t, byGateway(v, n), s.crossings(t, s.outbound(v)...))
 
 		shown, err := exec.Command(s.command, "evpn", "routes", "--sb", s.ovn.SB, "--router", s.edge.name, "--own-gateways", "-f", "value").Output()
 		require.NoError(t, err)
@@ -92,15 +91,15 @@ func (s *site) testPortForwarding(t *testing.T) {
 	}
 	s.awaitRoutes(t, forwarded.floating, s.gateway())
 	s.awaitFlows(t, s.inbound(&forwarded)...)
-	assert.ElementsMatch(t, s.byTheGateway(s.plain), s.crossings(t, s.inbound(&forwarded)...))
+	assert.ElementsMatch(t, byGateway(s.plain, s.gateway()), s.crossings(t, s.inbound(&forwarded)...))
 
 	s.nb(t, "lb-del forward0 -- lb-del forward1")
 	s.awaitRoutes(t, forwarded.floating)
 }
 
-// byTheGateway returns the crossings of a VM's traffic that the gateway's chassis translates.
-func (s *site) byTheGateway(v *vm) []string {
-	return slices.Concat(thereAndBack(v.node.Name, s.gateway().Name, "Geneve"), thereAndBack(s.gateway().Name, "leaf1", "VXLAN"))
+// byGateway returns the crossings of a VM's traffic that a gateway's chassis translates.
+func byGateway(v *vm, gateway *node) []string {
+	return slices.Concat(thereAndBack(v.node.Name, gateway.Name, "Geneve"), thereAndBack(gateway.Name, "leaf1", "VXLAN"))
 }
 
 func (s *site) testBetweenFloatingIPs(t *testing.T) {

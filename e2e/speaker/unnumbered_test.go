@@ -56,6 +56,12 @@ func awaitInstalled(t *testing.T, f *lab.FRR, leaf *lab.Namespace) {
 	})
 }
 
+// awaitWithdrawn waits until the leaf's kernel has no IPv4 route from BGP.
+func awaitWithdrawn(t *testing.T, f *lab.FRR, leaf *lab.Namespace) {
+	t.Helper()
+	f.Await(t, "the withdrawal", func() error { return speakertest.Unless(leaf.IP(t, "route show proto 186") == "", "routes remain") })
+}
+
 func onInterface(p speaker.Peer) speaker.Config {
 	p.Interface, p.AS = "uplink", speakertest.FabricAS
 	return speaker.Config{RouterID: ip("192.0.2.254"), Peers: []speaker.Peer{p}}
@@ -86,7 +92,7 @@ func TestAnUnnumberedPeerMayComeLateAndItsLinkBeReplaced(t *testing.T) {
 	awaitInstalled(t, f, leaf)
 
 	require.NoError(t, c.stop())
-	f.Await(t, "the withdrawal", func() error { return speakertest.Unless(leaf.IP(t, "route show proto 186") == "", "routes remain") })
+	awaitWithdrawn(t, f, leaf)
 }
 
 func TestAnUnnumberedPeerMayRestartOrBeReplaced(t *testing.T) {
@@ -128,7 +134,7 @@ func TestAnUnnumberedPeerWithEveryGuard(t *testing.T) {
 	host.IP(t, "-6 rule add priority 0 iif uplink blackhole")
 	host.IP(t, "-6 route flush cache")
 	f.Await(t, "the speaker to notice", c.log.Has("BFD packets have stopped"))
-	f.Await(t, "the withdrawal", func() error { return speakertest.Unless(leaf.IP(t, "route show proto 186") == "", "routes remain") })
+	awaitWithdrawn(t, f, leaf)
 	host.IP(t, "-6 rule delete priority 0")
 	awaitInstalled(t, f, leaf)
 }
