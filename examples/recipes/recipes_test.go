@@ -30,6 +30,8 @@ type (
 	AddressSet struct {
 		UUID string `ovsdb:"_uuid"`
 		Name string `ovsdb:"name"`
+		// The ledger changes this column. If a model lacks it, libovsdb's cache can miss other rows of that commit.
+		ExternalIDs map[string]string `ovsdb:"external_ids"`
 	}
 )
 
